@@ -1,0 +1,29 @@
+"""A tool is declared once, and served over MCP, REST and the command line."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+
+from proxy.conversation.caller import Caller
+from proxy.errors import Refusal
+
+if TYPE_CHECKING:
+    from proxy.server.services import Services
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    run: Callable[["Services", Caller, Any], Awaitable[dict[str, Any]]]
+
+    async def call(self, services: "Services", caller: Caller, given: object) -> dict[str, Any]:
+        try:
+            arguments = self.arguments.model_validate(given)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors())
+            raise Refusal(400, "invalid_arguments", f"{self.name}: {'; '.join(faults)}") from None
+        return await self.run(services, caller, arguments)
