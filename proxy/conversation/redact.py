@@ -1,0 +1,79 @@
+"""Takes secrets out of text before it reaches a judge or the store. Time is linear in the text: all of it is RE2."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import re2
+
+from proxy.errors import Refusal
+
+MASK = b"[redacted]"
+
+_NAME = (
+    r"(?i:secret|passw(?:or)?d|passphrase|_pass|_pwd|token|credentials?|cookie"
+    r"|(?:api|access|account|secret|private|signing|encryption|license|master)[_-]?key(?:_base)?)"
+)
+# JSON inside a JSON string, as in a tool call's arguments, has its quotes escaped.
+_QUOTED = r"""\\"(?:[^"\\\n]|\\[^"\n])+\\"|"(?:[^"\\\n]|\\.)+"|'[^'\n]+\'"""
+_BARE = r"""[^\s"'\\=>,;&{\[][^\s"'\\]*"""
+_KEYS = (
+    r"(?:sk|rk|pk)[-_](?:live_|test_)?[A-Za-z0-9_-]{20,}",
+    r"(?:eg-|xai-|gsk_|hf_|npm_|pypi-|glpat-|gh[pousr]_|github_pat_|xox[abeprs]-|AIza|ya29\.)[A-Za-z0-9_-]{20,}",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}",
+    r"[0-9a-f]{32}\.[A-Za-z0-9]{16}",  # Z.ai
+    r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",  # JSON Web Token, MiniMax's keys among them
+)
+# In each form, the one group is the secret.
+_FORMS = (
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[A-Za-z0-9+/=\s\\:,]|-[A-Za-z0-9])+)",
+    r"""(?i:authorization)\\?["']?[ \t]*[:=][ \t]*\\?["']?(?i:bearer|basic|token)[ \t]+([^\s"'\\]+)""",
+    r"(?i:\bbearer)[ \t]+([A-Za-z0-9._~+/=-]{16,})",
+    r"""://[^\s:/@"']*:([^\s/"']+)@""",
+    rf"""{_NAME}\\?["']?\]?[ \t]*(?::=|=>|[:=])[ \t]*({_QUOTED}|{_BARE})""",
+    rf"""--[a-z-]*{_NAME}[ \t]+({_QUOTED}|[^\s"'\\-][^\s"'\\]*)""",
+    rf"(?:\b|\\n)({'|'.join(_KEYS)})",
+)
+_SECRETS = re2.compile("|".join(_FORMS).encode())
+# What stands after `token =` in source code is no secret, and a judge needs to read it.
+_CODE = re2.compile(
+    rb"""(?:\\?["'])?(?:\$[{(]?[A-Z_]+[})]?|None|null|[Tt]rue|[Ff]alse|str|string|int)(?:\\?["'])?[,;:)}]*"""
+    rb"|\$\([a-z]+|[a-z_]+(?:\.[a-z_]+)*[(\[](?:[a-z_.,]*[)\]][,;:)]*)?"
+)
+
+
+def redact(text: str, patterns: Sequence[str] = ()) -> str:
+    """`patterns` are users' own, in RE2 syntax; whatever they match is masked whole."""
+    data = text.encode(errors="replace")
+    spans = [match.span() for pattern in patterns for match in compile_pattern(pattern).finditer(data)]
+    for match in _SECRETS.finditer(data):
+        start, end = match.span(match.lastindex)
+        if not _CODE.fullmatch(data[start:end]):
+            spans.append(_inside_quotes(data, start, end))
+    return _masked(data, spans).decode(errors="replace")
+
+
+@lru_cache(maxsize=256)
+def compile_pattern(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern.encode(errors="replace"), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise Refusal(400, "invalid_pattern", f"A redaction pattern is not valid RE2: {cause}") from None
+
+
+def _inside_quotes(data: bytes, start: int, end: int) -> tuple[int, int]:
+    quote = 2 if data.startswith(b'\\"', start) else 1 if data.startswith((b'"', b"'"), start) else 0
+    return start + quote, end - quote
+
+
+def _masked(data: bytes, spans: list[tuple[int, int]]) -> bytes:
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if end > max(start, done):
+            if start > done or not parts:
+                parts += (data[done:start], MASK)
+            done = end
+    return b"".join((*parts, data[done:]))
