@@ -1,5 +1,7 @@
 """One ledger row: one upstream call. It holds no key and no prompt text."""
 
+import os
+import time
 from typing import Literal
 
 from msgspec import Struct
@@ -57,3 +59,7 @@ class Row(Struct, kw_only=True, gc=False):
     ends_turn: bool = False
     verdict: str = ""  # on the answer or draft that a gate looked at
     verdict_score: float | None = None
+
+
+def new_id() -> str:
+    return f"{time.time_ns() // 1000:014x}{os.urandom(6).hex()}"
