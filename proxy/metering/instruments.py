@@ -5,7 +5,8 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from proxy.metering.row import Row
+from proxy.metering.ladder import published_gain
+from proxy.metering.row import DELIVERED, Row
 
 CALL_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
 OVERHEAD_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
@@ -30,6 +31,8 @@ class Instruments:
         self._unpriced = counter("unpriced_calls", "Calls whose price is unknown.", ["model"])
         self._misses = counter("cache_misses", "Cache misses caused by a change of effort.", ["model"])
         self._miss_cost = counter("cache_miss_cost_usd", "What those misses cost.", ["model"])
+        self._saved = counter("effort_saved_usd", "Estimated saving from lowered effort.", ["bound"])
+        self._added = counter("effort_added_usd", "Estimated cost of raised effort.", ["bound"])
         self._verdicts = counter("verdicts", "Verdicts of the stop gate.", ["verdict"])
         self._latency = histogram("call_seconds", "Duration of upstream calls.", ["kind"], buckets=CALL_SECONDS)
         self._first_token = histogram("first_token_seconds", "Time to first token.", ["model"], buckets=CALL_SECONDS)
@@ -48,6 +51,8 @@ class Instruments:
         self._misses.labels(model).inc(len(missed))
         self._miss_cost.labels(model).inc(_total(missed))
         self._record_times(model, rows)
+        if kind in DELIVERED and rows[0].outcome == "ok":
+            self._record_savings(rows)
         for row in rows:
             if row.verdict:
                 self._verdicts.labels(row.verdict).inc()
@@ -62,6 +67,17 @@ class Instruments:
                 first_token.observe(row.first_token_ms / 1000)
             if row.overhead_ms is not None:
                 self._overhead.observe(row.overhead_ms / 1000)
+
+    def _record_savings(self, rows: Sequence[Row]) -> None:
+        """A bound of the net saving is that bound of `saved` less the same bound of `added`."""
+        ranges = [
+            gain.of(row.reasoning_tokens * row.output_price, row.output_tokens * row.output_price)
+            for row in rows
+            if row.output_price and (gain := published_gain(row.effort, row.baseline_effort))
+        ]
+        for bound, amounts in (("low", [each.low for each in ranges]), ("high", [each.high for each in ranges])):
+            self._saved.labels(bound).inc(_total(amounts))
+            self._added.labels(bound).inc(_total(-amount for amount in amounts))
 
 
 def _total(amounts: Iterable[float | None]) -> float:

@@ -8,26 +8,26 @@ import asyncio
 import contextlib
 import time
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import structlog
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection
 
 from proxy.errors import StoreUnavailable
-from proxy.metering import books, spool
+from proxy.metering import spool
+from proxy.metering.books import Books
+from proxy.metering.measures import DAY
 from proxy.metering.row import Row
 from proxy.store.database import Database
-from proxy.store.tables.ledger import spools
 
-DAY = 86_400
 BATCH_BYTES = 2**20  # about 1,400 rows: other writers wait some tens of milliseconds at most
 ADOPT_SECONDS = 2.0  # how often an idle process looks for what others left
 PROBE_SECONDS = 0.5
 MAX_UNWRITTEN = 20_000  # calls that were under way when the disk filled
 log = structlog.get_logger()
-_POSITION = select(spools.c.position).where(spools.c.name == bindparam("name"))
 
 
 class Ledger:
@@ -41,8 +41,7 @@ class Ledger:
         self._import_at = 0.0
         self._imported: dict[str, int] = {}
         self._importing = asyncio.Lock()
-        insert = database.insert(spools)
-        self._save_position = insert.on_conflict_do_update(["name"], set_={"position": insert.excluded.position})
+        self._books = Books(database)
 
     def append(self, row: Row) -> None:
         """Raises OSError if the row is not safe on disk. It is then kept in memory, and written when there is room."""
@@ -83,15 +82,13 @@ class Ledger:
             await self._import_all(adopt=False)
 
     async def sweep(self, days: int) -> None:
-        """Deletes rows older than `days`, in transactions too short to hold up other writers."""
-        expire = partial(books.expire, self._database, before=time.time() - days * DAY)
-        while await self._database.write(expire):
-            await asyncio.sleep(0.02)  # SQLite's waiting writers poll, and need a gap to get in
+        """Deletes rows older than `days`."""
+        await self._remove_all(partial(self._books.expire, before=time.time() - days * DAY))
 
     async def forget(self, session: str) -> int:
         """Deletes a session's rows, and returns how many there were."""
         await self.catch_up()
-        return await self._database.write(partial(books.forget, self._database, session=session))
+        return await self._remove_all(partial(self._books.forget, session=session))
 
     async def close(self) -> None:
         """What the database cannot take now stays in the spool for the next start."""
@@ -101,6 +98,14 @@ class Ledger:
         self._import_at = 0.0
         with contextlib.suppress(StoreUnavailable):
             await self.flush()
+
+    async def _remove_all(self, remove_some: Callable[[Connection], int]) -> int:
+        """In transactions too short to hold up other writers."""
+        removed = 0
+        while count := await self._database.write(remove_some):
+            removed += count
+            await asyncio.sleep(0.02)  # SQLite's waiting writers poll, and need a gap to get in
+        return removed
 
     def _recover(self) -> None:
         try:
@@ -138,12 +143,14 @@ class Ledger:
         if finished:
             path.unlink()
             if end:
-                await self._database.write(lambda db: db.execute(delete(spools).where(spools.c.name == path.name)))
+                await self._database.write(partial(self._books.drop_position, name=path.name))
 
     def _import_batch(self, name: str, file: BinaryIO, connection: Connection) -> int:
-        self._database.lock(connection, books.LOCK)
-        rows, position = spool.read(file, connection.scalar(_POSITION, {"name": name}) or 0, BATCH_BYTES)
+        self._books.lock(connection)
+        start = self._books.position(connection, name)
+        rows, end = spool.read(file, start, BATCH_BYTES)
         if rows:
-            books.add(self._database, connection, rows)
-        connection.execute(self._save_position, {"name": name, "position": position})
-        return position
+            self._books.add(connection, rows)
+        if end > start:
+            self._books.save_position(connection, name, end)
+        return end

@@ -95,9 +95,14 @@ def _find_model(model: str, provider: str | None) -> "ModelInfo | None":
         return None
     providers, name = _providers(), model.lower().removeprefix("models/")
     seller = find_provider_by_id(providers, PROVIDER_IDS.get(provider, provider)) if provider else None
+    if seller and (listed := seller.find_model(name, all_providers=providers)):
+        return listed
+    if seller and seller.id != "openrouter":
+        return None
+    # A gateway passes the maker's list price on.
+    name = name.rpartition("/")[2]
     makers = (maker for maker in providers if maker.model_match and maker.model_match.is_match(name))
-    seller = seller or next(makers, None)
-    return seller.find_model(name, all_providers=providers) if seller else None
+    return next((maker.find_model(name, all_providers=providers) for maker in makers), None)
 
 
 def _schedule(price: "ModelPrice") -> _Schedule | None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 # answer: reached the client. draft: rejected by the gate. candidate: a best-of-N sample that lost.
 # side: an agent's housekeeping. relay: another /v1 route that reported usage.
 Kind = Literal["answer", "draft", "candidate", "side", "judge", "scorer", "relay"]
+DELIVERED = ("answer", "side")  # the kinds that a client would have paid for without the proxy too
 # refused: the upstream refused our change, and the request was sent again without it.
 Outcome = Literal["ok", "error", "refused", "cancelled"]
 # live: the proxy set effort by score. fixed: someone else named it, or the model takes none.

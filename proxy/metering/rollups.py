@@ -1,0 +1,69 @@
+"""Statements that add a set of ledger rows to the roll-ups."""
+
+from sqlalchemy import Insert, Integer, case, func, literal, select, true, union_all
+
+from proxy.metering.measures import KEYS, MEASURES, SESSION_MEASURES, SPANS, Expression, WholeSeconds, row
+from proxy.store.database import Database
+from proxy.store.tables.ledger import ledger, sessions, sums
+
+
+def add_to_sums(database: Database, rows: Expression, sign: int = 1) -> Insert:
+    """Rows are grouped once at the finest grain, and those groups again for each span."""
+    second = WholeSeconds(row.at)
+    keys = {"start": second - second % min(SPANS[False]), "caller": row.caller, **KEYS}
+    totals = [func.sum(measure).label(name) for name, measure in MEASURES.items()]
+    finest = select(*(key.label(name) for name, key in keys.items()), *totals).where(rows).group_by(*keys.values())
+    fine = finest.subquery().c
+    levels = union_all(
+        *(
+            select(literal(span, Integer).label("span"), literal(int(per_caller), Integer).label("per_caller"))
+            for per_caller, spans in SPANS.items()
+            for span in spans
+        )
+    ).subquery()
+    level = levels.c
+    cell = [
+        level.span,
+        level.per_caller,
+        (fine.start - fine.start % level.span).label("start"),
+        case((level.per_caller == 1, fine.caller), else_="").label("caller"),
+        *(fine[name] for name in KEYS),
+    ]
+    cells = select(*cell, *((func.sum(fine[name]) * sign).label(name) for name in MEASURES))
+    cells = cells.join_from(fine.start.table, levels, true()).where(true()).group_by(*cell)
+    insert = database.insert(sums).from_select(cells.selected_columns.keys(), cells)
+    added = {name: sums.c[name] + insert.excluded[name] for name in MEASURES}
+    statement: Insert = insert.on_conflict_do_update(list(sums.primary_key), set_=added)
+    return statement
+
+
+def add_to_sessions(database: Database, rows: Expression) -> Insert:
+    """A session's model and agent are those of its latest answer."""
+    session = row.session + ""  # keeps SQLite from walking the whole index of sessions to save a sort
+    answer_seq = func.max(case((row.kind == "answer", row.seq)))
+    grouped = (
+        select(
+            session.label("session"),
+            row.caller,
+            func.min(row.at).label("first_at"),
+            func.max(row.at).label("last_at"),
+            *(func.sum(measure).label(name) for name, measure in SESSION_MEASURES.items()),
+            answer_seq.label("answer_seq"),
+        )
+        .where(rows, row.session != "")
+        .group_by(session, row.caller)
+        .subquery()
+    )
+    answer = ledger.alias("answer")
+    labels = [func.coalesce(answer.c[name], "").label(name) for name in ("model", "agent")]
+    found = select(*list(grouped.c)[:-1], *labels).outerjoin_from(grouped, answer, answer.c.seq == grouped.c.answer_seq)
+    insert = database.insert(sessions).from_select(found.selected_columns.keys(), found.where(true()))
+    old, new = sessions.c, insert.excluded
+    merged = {
+        "first_at": case((new.first_at < old.first_at, new.first_at), else_=old.first_at),
+        "last_at": case((new.last_at > old.last_at, new.last_at), else_=old.last_at),
+        **{name: func.coalesce(func.nullif(new[name], ""), old[name]) for name in ("model", "agent")},
+        **{name: old[name] + new[name] for name in SESSION_MEASURES},
+    }
+    statement: Insert = insert.on_conflict_do_update(list(sessions.primary_key), set_=merged)
+    return statement
