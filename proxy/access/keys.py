@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 from pydantic import Field, ValidationError, field_validator
-from sqlalchemy import ColumnElement, Connection, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, update
 
 from proxy.conversation.caller import KEY_PREFIX, Caller, KeyRole
 from proxy.errors import Refusal
@@ -127,15 +127,19 @@ class Keyring:
             # The name is not repeated, since it may be a key pasted by mistake.
             raise Refusal(404, "no_such_key", "No active key has that name or id. See `effortgate keys list`.")
         await self.refresh()
-        return msgspec.convert(row._asdict(), Key)
+        return _key(row)
 
     def _load(self, connection: Connection) -> tuple[tuple[int, int], dict[str, Key], dict[str, Key]]:
         made, revoked = connection.execute(_VERSION).one()
         if (made, revoked) == self._version:
             return self._version, self.by_digest, self.by_id
         rows = connection.execute(select(keys).order_by(keys.c.created_at, keys.c.name))
-        by_digest = {row.digest: msgspec.convert(row._asdict(), Key) for row in rows}
+        by_digest = {row.digest: _key(row) for row in rows}
         return (made, revoked), by_digest, {key.id: key for key in by_digest.values()}
+
+
+def _key(row: Row[Any]) -> Key:
+    return msgspec.convert({str(name): value for name, value in row._asdict().items()}, Key)
 
 
 def _named(name: str) -> ColumnElement[bool]:
