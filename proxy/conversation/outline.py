@@ -1,0 +1,94 @@
+"""The few facts that matter about a history item, remembered by its bytes so that it is decoded only once."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+
+from msgspec import Raw, Struct, msgpack
+from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
+
+from proxy.conversation import marks
+from proxy.conversation.agents import failed
+from proxy.conversation.calls import is_consequential
+from proxy.conversation.speech import Speech, listen
+from proxy.conversation.view import Message, Role
+
+GENERATION = 40_000  # two generations hold the histories of about 800 busy agents in under 25 MB
+
+
+class CallOutline(Struct, gc=False):
+    fingerprint: int
+    consequential: bool
+    argument_chars: int
+
+
+class ResultOutline(Struct, gc=False):
+    fingerprint: int
+    failed: bool
+
+
+class Outline(Struct, gc=False):
+    role: Role
+    digest: bytes  # this item's part in anchors; empty for what clients vary: system text, reasoning, markers
+    speech: Speech
+    has_text: bool
+    marked: bool  # may hold a badge
+    marker: str | None
+    calls: tuple[CallOutline, ...]
+    results: tuple[ResultOutline, ...]
+
+
+def outline(message: Message) -> Outline:
+    return Outline(
+        message.role,
+        _digest(message),
+        listen(message)[0],
+        any(message.texts),
+        any(marks.OPENING in text for text in message.texts),
+        message.marker,
+        tuple(
+            CallOutline(_fingerprint(call.name + call.arguments), is_consequential(call.name), len(call.arguments))
+            for call in message.calls
+        ),
+        tuple(ResultOutline(_fingerprint(result.text), failed(result)) for result in message.results),
+    )
+
+
+def _digest(message: Message) -> bytes:
+    """Part of a stored format: a change here needs a new `history.ANCHOR_VERSION`."""
+    if message.role == "system" and not message.is_summary:
+        return b""
+    texts = map(marks.unmarked, message.texts) if message.role == "assistant" else message.texts
+    # Clients trim, split and join text, and serialise a call's arguments anew.
+    words = "".join(map(str.strip, texts)).encode().translate(None, b" \t\r\n")
+    calls = [(call.id, call.name) for call in message.calls]
+    results = [(result.call_id, result.text.strip()) for result in message.results]
+    if not (words or calls or results or message.images or message.is_summary):
+        return b""
+    images = [_fingerprint(image) for image in message.images]
+    return blake2b(msgpack.encode((message.role, words, calls, results, images)), digest_size=16).digest()
+
+
+def _fingerprint(text: str) -> int:
+    return xxh3_64_intdigest(text.encode())
+
+
+class Outlines:
+    def __init__(self) -> None:
+        self._secret = secrets.randbits(64)
+        self._young: dict[int, Outline] = {}
+        self._old: dict[int, Outline] = {}
+
+    def of(self, items: Sequence[Raw], read: Callable[[Raw], Message], owner: str) -> list[Outline]:
+        # A secret seed per owner: no caller can plant an entry for another.
+        seed = xxh3_64_intdigest(owner.encode(), self._secret)
+        if len(self._young) > GENERATION:
+            self._young, self._old = {}, self._young
+        young, old, found = self._young, self._old, []
+        for item in items:
+            key = xxh3_128_intdigest(item, seed)
+            known = young.get(key)
+            if known is None:
+                known = young[key] = old.get(key) or outline(read(item))
+            found.append(known)
+        return found

@@ -1,0 +1,61 @@
+"""Server-sent events. A frame is one event's lines, without the blank line that ends it."""
+
+MAX_FRAME = 64 * 2**20  # a generated image arrives as one event
+
+
+class FrameTooLarge(Exception):
+    pass
+
+
+class Framer:
+    """Cuts a byte stream into frames, wherever its reads happen to end."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+        self._after_cr = False
+
+    def feed(self, data: bytes) -> list[bytes]:
+        if self._after_cr or b"\r" in data:
+            data = self._with_plain_newlines(data)
+        if self._rest:
+            searched = len(self._rest) - 1
+            self._rest += data
+            if self._rest.find(b"\n\n", searched) < 0:
+                if len(self._rest) > MAX_FRAME:
+                    raise FrameTooLarge(f"an event is over {MAX_FRAME} bytes")
+                return []
+            data = bytes(self._rest)
+            self._rest.clear()
+        frames = data.split(b"\n\n")
+        self._rest += frames.pop()
+        return frames
+
+    def rest(self) -> bytes:
+        """What the stream ended on, where it lacked the last blank line."""
+        return bytes(self._rest).strip()
+
+    def _with_plain_newlines(self, data: bytes) -> bytes:
+        whole, self._after_cr = data.removeprefix(b"\n") if self._after_cr else data, data.endswith(b"\r")
+        return whole.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def data_of(frame: bytes) -> bytes:
+    """Empty for a comment."""
+    head, _, last = frame.rpartition(b"\n")
+    if last.startswith(b"data:") and b"data:" not in head:
+        return last[5:]
+    lines = frame.removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    return b"\n".join(line[5:] for line in lines if line.startswith(b"data:"))
+
+
+def with_data(frame: bytes, data: bytes) -> bytes:
+    others = [line for line in frame.split(b"\n") if line and not line.startswith(b"data:")]
+    return b"\n".join([*others, b"data: " + data.replace(b"\n", b" ")])
+
+
+def frame(data: bytes, event: str = "") -> bytes:
+    return (b"event: %s\n" % event.encode() if event else b"") + b"data: " + data
+
+
+def joined(frames: list[bytes]) -> bytes:
+    return b"\n\n".join(frames) + b"\n\n" if frames else b""
