@@ -12,6 +12,7 @@ from proxy.verifier.fitting import shorten
 from proxy.verifier.judge import Judge, Query, Reading, together
 from proxy.verifier.prompts import as_data, fill, material, tagged
 from proxy.verifier.results import (
+    TIE,
     Comparison,
     CriterionCheck,
     CriterionScores,
@@ -38,7 +39,6 @@ SLOT_TAGS = ("score_A", "score_B")
 BASELINE = "No work was done."
 TASTE = "team rules"
 REASON_CHARS = 600
-TIE = 1e-6
 
 
 class Contest:
@@ -154,10 +154,9 @@ async def check_session(judge: Judge, evidence: Evidence, criteria: Criteria, ru
     threshold, kind = judge.settings.verifier.threshold, _reply_kind(scored)
     judge.stats.omitted_chars += evidence.omitted_chars
     check = SessionCheck("rejected", score, baseline, threshold, kind, by_criterion, violations, judge.stats)
-    if kind != "done":
-        check.verdict = "skipped"
-    elif score >= threshold - TIE and score > baseline + TIE and not violations:
-        check.verdict = "accepted"
+    check.verdict = check.verdict_at(threshold)
+    if check.verdict == "accepted" and evidence.compacted:
+        check.verdict = "unverified"
     return check
 
 

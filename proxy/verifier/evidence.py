@@ -22,7 +22,7 @@ MAX_IMAGES = 8
 LAST_CHECKS = 3  # results at the end of a run that are kept in full
 LEAST_COMMAND = 60  # characters; with fewer, a step says nothing
 SHORT_VALUE = 200
-NOTE_ROOM = 200  # for the lines that say what was left out
+NOTE_ROOM = 120  # for the lines that say what was left out
 ON_LOOP_CHARS = 20_000  # less than this is packed sooner than a thread would start
 T = TypeVar("T")
 
@@ -35,6 +35,7 @@ class Run(Struct):
     pieces: list[Piece]
     images: Sequence[str] = ()
     images_left_out: int = 0
+    compacted: bool = False  # the agent's own compaction removed some steps
 
     @property
     def steps(self) -> int:
@@ -53,6 +54,7 @@ class Evidence(Struct):
     steps: str
     images: Sequence[str]
     omitted_chars: int
+    compacted: bool
 
 
 def clean(text: str, patterns: Sequence[str]) -> str:
@@ -90,14 +92,20 @@ def reply_pieces(reply: Message) -> Iterator[Piece]:
 
 
 def pack(run: Run, max_chars: int) -> Evidence:
+    spare = max_chars - 2 * NOTE_ROOM - sum(_overhead(piece) + len(piece.text) for piece in run.pieces)
     # The task yields only where it would leave the steps less than a quarter.
-    task, task_cut = shorten(run.task, max(max_chars * 3 // 4, max_chars - run.size + len(run.task)))
-    earlier, earlier_cut = shorten(run.earlier, max((max_chars - len(task)) // 10, max_chars - run.size), 0.3)
-    steps, steps_cut = pack_steps(run.pieces, max_chars - len(task) - len(earlier), run.images_left_out)
-    return Evidence(task, earlier, steps, run.images, task_cut + earlier_cut + steps_cut)
+    task, task_cut = shorten(run.task, max(max_chars * 3 // 4, spare))
+    # After compaction, the summary among the earlier requests is all that is left of the first steps.
+    share = (max_chars - len(task)) // (3 if run.compacted else 10)
+    earlier, earlier_cut = shorten(run.earlier, max(share, spare - len(task)), 0.3)
+    notes = ["⟦earlier steps were lost when the agent compacted its history⟧\n"] if run.compacted else []
+    notes += [f"⟦{run.images_left_out} images were left out⟧\n"] if run.images_left_out else []
+    steps, steps_cut = pack_steps(run.pieces, max_chars - sum(map(len, (task, earlier, *notes))))
+    omitted = task_cut + earlier_cut + steps_cut
+    return Evidence(task, earlier, "".join((*notes, steps)), run.images, omitted, run.compacted)
 
 
-def pack_steps(all_pieces: Sequence[Piece], budget: int, images_left_out: int = 0) -> tuple[str, int]:
+def pack_steps(all_pieces: Sequence[Piece], budget: int) -> tuple[str, int]:
     budget -= NOTE_ROOM
     first = _first_that_fits(all_pieces, budget)
     dropped, pieces = all_pieces[:first], _with_last_checks(all_pieces[first:])
@@ -110,8 +118,6 @@ def pack_steps(all_pieces: Sequence[Piece], budget: int, images_left_out: int = 
         omitted += cut
     if omitted:
         lines.append(f"⟦{omitted} characters were cut for length⟧")
-    if images_left_out:
-        lines.append(f"⟦{images_left_out} images were left out⟧")
     return "\n".join(lines), omitted
 
 

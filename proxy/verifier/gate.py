@@ -5,7 +5,6 @@ Only the session check accepts. Whatever goes wrong at any stage, the verdict is
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 import structlog
 from msgspec import Struct
@@ -21,9 +20,8 @@ from proxy.verifier import checks, feedback
 from proxy.verifier.budget import Budget
 from proxy.verifier.checks import Contest
 from proxy.verifier.evidence import Evidence, Run, clean, gather_run, off_loop, pack, reply_pieces
-from proxy.verifier.fitting import Piece
 from proxy.verifier.judge import Bench, Judge
-from proxy.verifier.results import SessionCheck
+from proxy.verifier.results import Outcome, SessionCheck
 from proxy.verifier.reviews import Review, Tournament, keep_best_of, keep_review
 from proxy.verifier.rivals import declared_groups, plan_changes, undeclared
 from proxy.verifier.saved import SavedRuns
@@ -38,7 +36,6 @@ WHY_UNVERIFIED = {
     "judge_budget_spent": "the judge's budget is spent",
     "store_unavailable": "the database is unavailable",
 }
-COMPACTED = Piece("earlier steps were lost when the agent's history was compacted", "", "prose")
 log = structlog.get_logger()
 
 
@@ -56,7 +53,7 @@ class Stop(Struct, kw_only=True):
 
 
 class Verdict(Struct, kw_only=True):
-    status: Literal["accepted", "rejected", "unverified", "skipped"]
+    status: Outcome
     score: float | None
     why: str  # a fixed phrase, never a model's words
     feedback: str = ""  # set when the agent should be sent back
@@ -120,9 +117,10 @@ class Verifier:
         keep_best_of(self._records, stop.request_id, stop.attempt, stop.session, held, days)
         return chosen.index
 
-    async def save_evidence(self, caller_id: str, session: str, work: Work) -> None:
+    async def save_evidence(self, caller_id: str, session: str, work: Work, *, compacted: bool = False) -> None:
         """Stored on return, so that the tool call finds it on any replica. Raises StoreUnavailable."""
         run = await gather_run(work, None, self._settings().verifier.redact_patterns)
+        run.compacted = compacted
         await self.saved.save(caller_id, session, run)
 
     def _on_budget(self, stop: Stop, client: ModelClient) -> tuple[Judge, Budget]:
@@ -134,8 +132,7 @@ class Verifier:
 async def _decide(stop: Stop, judge: Judge, budget: Budget, review: Review) -> Verdict:
     verifier = judge.settings.verifier
     run = await gather_run(stop.work, stop.reply, verifier.redact_patterns)
-    if stop.compacted:
-        run.pieces.insert(0, COMPACTED)
+    run.compacted = stop.compacted
     evidence = await off_loop(run.size, pack, run, verifier.max_chars)
     stages = Stages(judge, budget, stop.task_id, stop.work, evidence, review)
     if stop.can_steer:
@@ -149,7 +146,7 @@ async def _decide(stop: Stop, judge: Judge, budget: Budget, review: Review) -> V
     stages.remember()
     if check.verdict == "rejected" or stages.findings:
         return _rejection(check, stages.findings)
-    if stop.compacted:
+    if check.verdict == "unverified":
         return Verdict(status="unverified", score=check.score, why="evidence was lost to compaction")
     return Verdict(status="accepted", score=check.score, why="the judge accepted the work")
 

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 ReplyKind = Literal["done", "question", "blocker"]
+Outcome = Literal["accepted", "rejected", "unverified", "skipped"]
+TIE = 1e-6  # scores closer than this are equal
 
 
 class Tokens(Struct):
@@ -77,7 +79,7 @@ class Violation(Struct):
 
 
 class SessionCheck(Struct):
-    verdict: Literal["accepted", "rejected", "unverified", "skipped"]
+    verdict: Outcome
     score: float
     baseline: float
     threshold: float
@@ -86,3 +88,9 @@ class SessionCheck(Struct):
     violations: list[Violation]
     stats: Stats
     session: str = ""
+
+    def verdict_at(self, threshold: float) -> Outcome:
+        if self.reply_kind != "done":
+            return "skipped"
+        is_enough = self.score >= threshold - TIE and self.score > self.baseline + TIE
+        return "accepted" if is_enough and not self.violations else "rejected"
