@@ -139,6 +139,7 @@ class Keyring:
 
 
 def _key(row: Row[Any]) -> Key:
+    # msgspec refuses the subclass of str that SQLAlchemy names columns with.
     return msgspec.convert({str(name): value for name, value in row._asdict().items()}, Key)
 
 
