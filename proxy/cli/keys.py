@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.table import Table
 
 from proxy.access import Access, Key, KeySpec, Period
+from proxy.cli.store import open_database
 from proxy.conversation.caller import KeyRole
 from proxy.settings import Sources
 from proxy.store.database import Database
-from proxy.store.migrate import migrate
 from proxy.store.records import Records
 
 T = TypeVar("T")
@@ -101,20 +101,16 @@ def revoke(name: str, *, config: Path | None = None, json: bool = False) -> None
 
 def _with_access(config: Path | None, work: Callable[[Access], Awaitable[T]]) -> T:
     settings = Sources.read(config).settings()
-    database = Database(settings)
 
-    async def run() -> T:
+    async def run(database: Database) -> T:
         access = await Access.open(database, Records(database), settings)
         try:
             return await work(access)
         finally:
             await access.close()
 
-    try:
-        migrate(database)
-        return asyncio.run(run())
-    finally:
-        database.close()
+    with open_database(settings) as database:
+        return asyncio.run(run(database))
 
 
 def _limits(key: Key) -> str:
