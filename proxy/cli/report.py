@@ -28,26 +28,32 @@ from proxy.store.records import Records
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 MAX_LIMIT = 100_000
+RIVALS = (
+    ("last", "session", "all", "forget"),
+    ("by", "export", "forget"),
+    ("json", "export"),
+    ("since", "forget"),
+    ("caller", "forget"),
+)
 
 
-@Parameter(name="*", negative=())
+@Parameter(name="*", negative=(), show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What to report.
 
-    Parameters
-    ----------
-    last: Report on the latest session.
-    session: Report on this session. The start of its id is enough.
-    all: Report on every call.
-    since: Only from then on: 30m, 24h, 7d, 2w, or a date and time in UTC such as 2027-01-31T09:00.
-    caller: Only this caller's calls.
-    by: How to break the totals down. The default is by tier.
-    limit: How many sessions, or suspect steps, to list.
-    json: Print JSON.
-    export: Print the calls themselves, one a line.
-    forget: Delete all that is stored about the session with this whole id.
-    config: The settings file.
+    Args:
+        last: Report on the latest session.
+        session: Report on this session. The start of its id is enough.
+        all: Report on every call.
+        since: Only from then on: 30m, 24h, 7d, 2w, or a date and time in UTC such as 2027-01-31T09:00.
+        caller: Only this caller's calls.
+        by: How to break the totals down. The default is by tier.
+        limit: How many sessions, or suspect steps, to list. The default is 20.
+        json: Print JSON.
+        export: Print the calls themselves, one a line.
+        forget: Delete all that is stored about the session with this whole id.
+        config: The settings file.
     """
 
     last: bool = False
@@ -84,20 +90,13 @@ async def print_report(settings: Settings, scope: Scope | None = None, by: Dimen
 
 def _check(options: Options) -> None:
     given = {name for name, value in vars(options).items() if value is not None and value is not False}
-    others = ("since", "caller", "by", "export")
-    for rivals in (("last", "session", "all", "forget"), ("export", "json"), ("export", "by")):
-        _refuse_together(given, rivals)
-    for other in others:
-        _refuse_together(given, ("forget", other))
+    for rivals in RIVALS:
+        if len(both := [f"--{name}" for name in rivals if name in given]) > 1:
+            raise Refusal(400, "invalid_option", f"{' and '.join(both)} cannot be used together.")
     if not 0 < options.limit <= MAX_LIMIT:
         raise Refusal(400, "invalid_option", f"--limit must be from 1 to {MAX_LIMIT}. --export has no limit.")
     if options.forget == "":
         raise Refusal(400, "invalid_option", "--forget needs a session's id.")
-
-
-def _refuse_together(given: set[str], rivals: tuple[str, ...]) -> None:
-    if len(both := [f"--{name}" for name in rivals if name in given]) > 1:
-        raise Refusal(400, "invalid_option", f"{' and '.join(both)} cannot be used together.")
 
 
 def _moment(text: str) -> float:

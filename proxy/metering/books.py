@@ -31,7 +31,9 @@ class Books:
     def __init__(self, database: Database) -> None:
         self._database = database
         insert = database.insert(progress)
-        self._save_position = insert.on_conflict_do_update(["name"], set_={"position": insert.excluded.position})
+        self._save_position = insert.on_conflict_do_update(
+            index_elements=["name"], set_={"position": insert.excluded.position}
+        )
 
     def lock(self, connection: Connection) -> None:
         self._database.lock(connection, "ledger")

@@ -33,7 +33,7 @@ def add_to_sums(database: Database, rows: Expression, sign: int = 1) -> Insert:
     cells = cells.join_from(fine.start.table, levels, true()).where(true()).group_by(*cell)
     insert = database.insert(sums).from_select(cells.selected_columns.keys(), cells)
     added = {name: sums.c[name] + insert.excluded[name] for name in MEASURES}
-    statement: Insert = insert.on_conflict_do_update(list(sums.primary_key), set_=added)
+    statement: Insert = insert.on_conflict_do_update(index_elements=list(sums.primary_key), set_=added)
     return statement
 
 
@@ -65,5 +65,5 @@ def add_to_sessions(database: Database, rows: Expression) -> Insert:
         **{name: func.coalesce(func.nullif(new[name], ""), old[name]) for name in ("model", "agent")},
         **{name: old[name] + new[name] for name in SESSION_MEASURES},
     }
-    statement: Insert = insert.on_conflict_do_update(list(sessions.primary_key), set_=merged)
+    statement: Insert = insert.on_conflict_do_update(index_elements=list(sessions.primary_key), set_=merged)
     return statement
