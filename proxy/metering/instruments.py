@@ -38,6 +38,8 @@ class Instruments:
         self._first_token = histogram("first_token_seconds", "Time to first token.", ["model"], buckets=CALL_SECONDS)
         self._overhead = histogram("overhead_seconds", "The proxy's time before sending.", buckets=OVERHEAD_SECONDS)
         self._scores = histogram("verdict_score", "The judge's scores.", buckets=SCORES)
+        for verdict in ("accepted", "rejected", "unverified", "skipped"):
+            self._verdicts.labels(verdict)  # rate() cannot see the first count of a series that did not start at 0
 
     def record(self, model: str, rows: Sequence[Row]) -> None:
         """`rows` share their kind, tier and outcome."""
