@@ -17,13 +17,13 @@ from cyclopts import Parameter
 from sqlalchemy import Connection
 
 from proxy.cli.report_text import show_report, show_sessions
+from proxy.cli.store import open_database
 from proxy.errors import Refusal
 from proxy.metering import reports
 from proxy.metering.ledger import Ledger
 from proxy.metering.reports import Dimension, ExportFormat, Scope
 from proxy.settings import Settings, Sources
 from proxy.store.database import Database
-from proxy.store.migrate import migrate
 from proxy.store.records import Records
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
@@ -112,14 +112,10 @@ def _moment(text: str) -> float:
 
 @asynccontextmanager
 async def _opened(settings: Settings) -> AsyncIterator[tuple[Database, Ledger]]:
-    database = Database(settings)
-    try:
-        migrate(database)
+    with open_database(settings) as database:
         ledger = Ledger(database, settings.data_dir)
         await ledger.catch_up()
         yield database, ledger
-    finally:
-        database.close()
 
 
 async def _answer(settings: Settings, options: Options) -> None:
