@@ -1,7 +1,8 @@
 """How often each tournament picks a correct candidate, and at what cost, before a simulated judge.
 
 Each candidate is correct or not. The judge has a lasting opinion of each, which no repeat averages away. Every call
-adds a bias toward slot A, a mood shared by both slots, a contrast with the opponent, and noise, and is rounded to a letter.
+adds a bias toward slot A, a mood shared by both slots, a contrast with the opponent, and noise. It is
+then rounded to a letter.
 """
 
 import argparse

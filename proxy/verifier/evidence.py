@@ -21,9 +21,12 @@ from proxy.verifier.prompts import as_data
 MAX_IMAGES = 8
 LAST_CHECKS = 3  # results at the end of a run that are kept in full
 LEAST_COMMAND = 60  # characters; with fewer, a step says nothing
+LEAST_STEPS = 700  # characters for the notes, the last step and the final reply
 SHORT_VALUE = 200
 NOTE_ROOM = 120  # for the lines that say what was left out
 ON_LOOP_CHARS = 20_000  # less than this is packed sooner than a thread would start
+EXIT_FIELDS = ("returncode", "exit_code")  # the label says it already
+_OBJECT = msgspec.json.Decoder(dict[str, Any])
 T = TypeVar("T")
 
 
@@ -88,13 +91,13 @@ def reply_pieces(reply: Message) -> Iterator[Piece]:
     if reply.text or not reply.calls:
         yield Piece("final reply", reply.text, "last")
     for call in reply.calls:
-        yield Piece(f"final call {_name(call)}", _arguments(call), "last")
+        yield Piece(f"final call {_name(call)}", _unescaped(call.arguments), "last")
 
 
 def pack(run: Run, max_chars: int) -> Evidence:
     spare = max_chars - 2 * NOTE_ROOM - sum(_overhead(piece) + len(piece.text) for piece in run.pieces)
-    # The task yields only where it would leave the steps less than a quarter.
-    task, task_cut = shorten(run.task, max(max_chars * 3 // 4, spare))
+    # The task yields only where it would leave the steps almost nothing.
+    task, task_cut = shorten(run.task, max(max_chars - max(LEAST_STEPS, max_chars // 8), spare))
     # After compaction, the summary among the earlier requests is all that is left of the first steps.
     share = (max_chars - len(task)) // (3 if run.compacted else 10)
     earlier, earlier_cut = shorten(run.earlier, max(share, spare - len(task)), 0.3)
@@ -189,28 +192,30 @@ def _step_pieces(messages: Sequence[Message]) -> Iterator[Piece]:
         for call in message.calls:
             calls[step] += 1
             numbers[call.id] = f"{step}.{calls[step]}" if calls[step] > 1 else str(step)
-            yield Piece(f"{numbers[call.id]} calls {_name(call)}", _arguments(call), "command", step)
+            yield Piece(f"{numbers[call.id]} calls {_name(call)}", _unescaped(call.arguments), "command", step)
 
 
 def _result_piece(result: Result, number: str, step: int) -> Piece:
     code = exit_code(result)
     kind: Kind = "error" if failed(result) else "output"
     label = f"{number} result{', FAILED' if kind == 'error' else ''}{'' if code is None else f', exit {code}'}"
-    return Piece(label, result.text, kind, step)
+    # Some agents wrap a command's output in JSON.
+    return Piece(label, result.text if code is None else _unescaped(result.text, EXIT_FIELDS), kind, step)
 
 
 def _name(call: Call) -> str:
     return re.sub(r"[^\w.-]", "_", call.name[:64])
 
 
-def _arguments(call: Call) -> str:
-    """Without JSON's escapes, and short values first, so that a path outlasts the file's content."""
+def _unescaped(text: str, without: Sequence[str] = ()) -> str:
+    """A JSON object without JSON's escapes, and short values first, so that a path outlasts the file's content."""
     try:
-        fields = msgspec.json.decode(call.arguments, type=dict[str, Any])
+        fields = _OBJECT.decode(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return call.arguments
-    values = {key: v if isinstance(v, str) else msgspec.json.encode(v).decode() for key, v in fields.items()}
-    return " ".join(f'{key}="{value}"' for key, value in sorted(values.items(), key=lambda i: len(i[1]) > SHORT_VALUE))
+        return text
+    values = [(key, v if isinstance(v, str) else msgspec.json.encode(v).decode()) for key, v in fields.items()]
+    values.sort(key=lambda field: len(field[1]) > SHORT_VALUE)
+    return " ".join(f'{key}="{value}"' for key, value in values if key not in without)
 
 
 def _size(message: Message) -> int:

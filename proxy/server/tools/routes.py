@@ -1,4 +1,4 @@
-"""The tools over HTTP: `POST /api/tools/<name>` and MCP at `/mcp`. Neither keeps state, so any replica serves any call."""
+"""The tools over HTTP: `POST /api/tools/<name>` and MCP at `/mcp`. Neither keeps state, so any replica will do."""
 
 import asyncio
 import codecs
