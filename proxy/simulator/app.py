@@ -92,6 +92,8 @@ class Simulator:
         seen.cancelled = sending.cancel()
 
     def _answer(self, seen: Seen) -> Delivery:
+        if "upgrade" in seen.headers:
+            return Delivery.of_body(426, openai_error(Invalid("WebSocket mode is not simulated.")), NO_FAULT)
         wire = next((wire for ending, wire in self._wires.items() if seen.path.endswith(ending)), None)
         if wire is None:
             return Delivery.of_body(*self._other_route(seen.path), NO_FAULT)
