@@ -47,7 +47,7 @@ def endorse(state: State, caller: Caller, vote: Vote) -> tuple[Sequence[Event], 
     blind = not latest.is_known_to(caller.id, caller.role)
     event = Voted(**vote.model_dump(), **stamp(caller, latest.proposed.domain), blind=blind)
     checks.check(state.book, event)
-    counts, before = latest.counts(caller.id, vote), latest.counted.get(caller.id)
+    counts, before = latest.counts(caller.id, vote.ctx), latest.counted.get(caller.id)
     if counts and before and before.verdict == vote.verdict:
         first = state.events([before.number])[before.number]
         return [], (
@@ -90,5 +90,5 @@ def _says(revision: Revision, proposal: Proposal) -> bool:
 def _after(book: Book, claim: Claimed) -> Book:
     """A claim changes nothing else, so a shallow copy leaves `book` as it was."""
     claimed = copy(book)
-    claimed.apply(claim)
+    claimed.apply(claim.model_dump_json())
     return claimed

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct, json
 
 from proxy.conversation.caller import KeyRole
-from proxy.taste.events import Claimed, Event, Proposed, Recorded, Resolved, Shown, Vote, Voted
+from proxy.taste.events import Claimed, Proposed, Resolved
 
 QUORUM = 2
 DECISION = "decision:"
@@ -13,7 +15,23 @@ ARBITERS: tuple[KeyRole, ...] = ("arbiter", "admin")
 Status = Literal["pending_review", "effective", "needs_arbitration", "rejected"]
 
 
-class Said(NamedTuple):
+class Gist(Struct, gc=False):
+    """All that the fold needs of the kinds of event that make up most of history, without validating again."""
+
+    kind: str
+    domain: str
+    by: str
+    proposal_id: str = ""
+    rule: str = ""
+    case: str = ""
+    verdict: Any = ""  # null in some rulings
+    ctx: str | None = None
+
+
+_GIST = json.Decoder(Gist)
+
+
+class Said(Struct, gc=False):
     verdict: str
     number: int  # of the event
 
@@ -45,17 +63,17 @@ class Revision:
     def rejected(self) -> bool:
         return self.ruling is not None and self.ruling.disposition == "reject"
 
-    def counts(self, voter: str, vote: Vote) -> bool:
-        return voter != self.proposed.by and not (vote.ctx or "").lower().startswith(DECISION)
+    def counts(self, voter: str, ctx: str | None) -> bool:
+        return voter != self.proposed.by and not (ctx or "").lower().startswith(DECISION)
 
     def is_known_to(self, caller_id: str, role: KeyRole | None) -> bool:
         """Whether the caller may see its choice, reason, author, model and tally."""
         involved = caller_id == self.proposed.by or caller_id in self.counted or caller_id in self.shown_to
         return involved or not self.sealed or role in ARBITERS
 
-    def add(self, vote: Voted, number: int) -> None:
+    def add(self, vote: Gist, number: int) -> None:
         self.votes.append(number)
-        if self.counts(vote.by, vote):
+        if self.counts(vote.by, vote.ctx):
             if before := self.counted.get(vote.by):
                 self.supporters -= before.verdict == self.proposed.selected
             self.counted[vote.by] = Said(vote.verdict, number)
@@ -108,7 +126,7 @@ class Cases:
     first: dict[str, Said] = field(default_factory=dict)
     split: dict[str, dict[str, int]] = field(default_factory=dict)  # for each verdict, its latest judgment
 
-    def add(self, judgment: Recorded, number: int) -> None:
+    def add(self, judgment: Gist, number: int) -> None:
         first = self.first.setdefault(judgment.case, Said(judgment.verdict, number))
         if first.verdict != judgment.verdict or judgment.case in self.split:
             self.split.setdefault(judgment.case, {first.verdict: first.number})[judgment.verdict] = number
@@ -122,23 +140,25 @@ class Book:
         self.cases: defaultdict[tuple[str, str], Cases] = defaultdict(Cases)
         self.claim: Claimed | None = None  # only between the two events of a ruling
 
-    def apply(self, event: Event) -> None:
-        """`event` must have passed `checks.check` against this very state."""
+    def apply(self, body: str) -> None:
+        """`body` is the JSON of an event that passed `checks.check` against this very state."""
+        gist = _GIST.decode(body)
         self.length += 1
-        self.claim = event if type(event) is Claimed else None
-        match event:
-            case Recorded():
-                self.cases[event.domain, event.rule].add(event, self.length)
-            case Voted():
-                self.threads[event.proposal_id].latest.add(event, self.length)
-            case Proposed():
-                thread = self.threads.setdefault(event.proposal_id, Thread())
-                self.domains.setdefault(event.domain, {})[event.rule_id] = thread
-                thread.add(event)
-            case Shown():
-                self.threads[event.proposal_id].latest.shown_to += (event.by,)
-            case Resolved():
-                thread = self.threads[event.proposal_id]
-                thread.rule(event)
-                if event.disposition == "accept":
-                    self.cases.pop((event.domain, thread.latest.proposed.rule_id), None)
+        self.claim = Claimed.model_validate_json(body) if gist.kind == "claim" else None
+        match gist.kind:
+            case "judgment":
+                self.cases[gist.domain, gist.rule].add(gist, self.length)
+            case "vote":
+                self.threads[gist.proposal_id].latest.add(gist, self.length)
+            case "shown":
+                self.threads[gist.proposal_id].latest.shown_to += (gist.by,)
+            case "proposal":
+                proposed = Proposed.model_validate_json(body)
+                thread = self.threads.setdefault(gist.proposal_id, Thread())
+                self.domains.setdefault(gist.domain, {})[proposed.rule_id] = thread
+                thread.add(proposed)
+            case "resolution":
+                thread, ruling = self.threads[gist.proposal_id], Resolved.model_validate_json(body)
+                thread.rule(ruling)
+                if ruling.disposition == "accept":
+                    self.cases.pop((gist.domain, thread.latest.proposed.rule_id), None)

@@ -12,16 +12,16 @@ from proxy.taste.fields import MAX_RULES
 def check(book: Book, event: Event) -> None:
     if book.claim and not isinstance(event, Resolved):
         raise Refusal(400, "broken_ruling", "The claim before this has no resolution.")
-    match event:
-        case Proposed():
+    match event.kind:
+        case "proposal":
             _check_proposal(book, event)
-        case Shown():
+        case "shown":
             _latest(book, event)
-        case Voted():
+        case "vote":
             revision = _latest(book, event)
             _check_unruled(revision)
             check_verdict(event.verdict, revision.proposed.candidates)
-        case Claimed() | Resolved():
+        case "claim" | "resolution":
             _check_ruling(book, event)
 
 

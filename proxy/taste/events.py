@@ -126,6 +126,7 @@ class Violated(Stamp):
     detail: Line
 
 
+INBOX = ("judgment", "violation")
 Event = Proposed | Shown | Voted | Claimed | Resolved | Recorded | Violated
 EVENT: TypeAdapter[Event] = TypeAdapter(
     Annotated[Event, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
@@ -139,7 +140,7 @@ def stamp(caller: Caller, domain: str) -> dict[str, Any]:
 
 def event_id(event: Event) -> str:
     """An inbox entry is the same entry whenever it is sent. Other events are told apart by their time too."""
-    return fingerprint(event.model_dump_json(exclude={"at"} if isinstance(event, Recorded | Violated) else None))[:32]
+    return fingerprint(event.model_dump_json(exclude={"at"} if event.kind in INBOX else None))[:32]
 
 
 def proposal_id_of(domain: str, rule_id: str) -> str:

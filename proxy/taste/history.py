@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, bindparam, insert, select
 
@@ -61,7 +61,7 @@ class Fold:
                 self.book, self._last_id = Book(), None  # the database was restored from a backup
                 continue
             for _, identity, body in rows[1:] if self._last_id else rows:
-                self.book.apply(EVENT.validate_json(body))
+                self.book.apply(body)
                 self._last_id = identity
             if len(rows) < BATCH:
                 return self.book
@@ -84,7 +84,8 @@ class History:
 
         def decide_and_append(state: State) -> T:
             events, result = decide(state)
-            append(state.connection, state.book.length, events)
+            if rows := [row(number, event) for number, event in enumerate(events, state.book.length + 1)]:
+                state.connection.execute(_APPEND, rows)
             return result
 
         def write(connection: Connection) -> T:
@@ -99,13 +100,6 @@ class History:
             return work(State(self._fold.catch_up(connection), self._registry.current(), connection))
 
 
-def append(connection: Connection, length: int, events: Sequence[Event]) -> None:
-    """The caller holds LOCK, and history has `length` events."""
-    for start in range(0, len(events), BATCH):
-        numbered = enumerate(events[start : start + BATCH], length + start + 1)
-        connection.execute(_APPEND, [_row(number, event) for number, event in numbered])
-
-
-def _row(number: int, event: Event) -> dict[str, object]:
+def row(number: int, event: Event) -> dict[str, Any]:
     columns = {"number": number, "id": event_id(event), "kind": event.kind, "domain": event.domain, "caller": event.by}
     return columns | {"body": event.model_dump_json()}

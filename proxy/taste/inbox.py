@@ -11,7 +11,7 @@ from proxy.store.database import Database
 from proxy.store.records import Records
 from proxy.store.tables.taste import taste_events as table
 from proxy.taste.book import ARBITERS
-from proxy.taste.events import EVENT
+from proxy.taste.events import EVENT, INBOX
 
 MAX_REASON = 2000
 
@@ -44,7 +44,7 @@ class Inbox:
         await self._records.flush()
 
     async def page(self, caller: Caller, domain: str | None, limit: int, before: int | None) -> list[Entry]:
-        query = select(table.c.number, table.c.body).where(table.c.kind.in_(["judgment", "violation"]))
+        query = select(table.c.number, table.c.body).where(table.c.kind.in_(INBOX))
         if domain:
             query = query.where(table.c.domain == domain)
         if before is not None:
