@@ -6,6 +6,7 @@ import json
 import math
 import random
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,13 @@ def recorded_answers(path: Path) -> list[list[Token]]:
     ]
 
 
+def has_lone_space(tokens: Sequence[Token]) -> bool:
+    """A deliberate difference: llm-verifier reads the alternatives to that space, and we read those to the letter."""
+    return any(
+        space.text.isspace() and scale.expected_score([(then.text, 0)]) is not None for space, then in pairwise(tokens)
+    )
+
+
 def main(cases: int, recorded: Path | None) -> None:
     chance = random.Random(0)
     gaps = {
@@ -84,7 +92,10 @@ def main(cases: int, recorded: Path | None) -> None:
         "pivot tournaments": [tournament_gap(seed) for seed in range(cases)],
     }
     if recorded:
-        gaps["recorded answers"] = [score_gap(tokens, SLOTS) for tokens in recorded_answers(recorded)]
+        answers = recorded_answers(recorded)
+        comparable = [tokens for tokens in answers if not has_lone_space(tokens)]
+        gaps["recorded answers"] = [score_gap(tokens, SLOTS) for tokens in comparable]
+        print(f"{len(answers) - len(comparable)} of {len(answers)} recorded answers have a lone space: not compared")
     for name, found in gaps.items():
         print(f"{name}: {len(found)} cases, largest difference {max(found):.1e}")
     if max(map(max, gaps.values())) > TOLERANCE:

@@ -22,13 +22,15 @@ def shares(pieces: Sequence[Piece], budget: int, claims: Claims) -> list[int]:
     """Meets the claims in order. A claim raises the pieces of some kinds to a length, evenly if it cannot in full."""
     given = [0] * len(pieces)
     for claim in claims:
+        if budget <= 0:
+            break
         wants = sorted(
             (want, index)
             for index, piece in enumerate(pieces)
             if piece.kind in claim and (want := min(len(piece.text), claim[piece.kind]) - given[index]) > 0
         )
         for served, (want, index) in enumerate(wants):
-            grant = min(want, max(0, budget) // (len(wants) - served))
+            grant = min(want, budget // (len(wants) - served))
             given[index] += grant
             budget -= grant
     return given

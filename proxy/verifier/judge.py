@@ -37,7 +37,7 @@ CHARS_PER_TOKEN = 3  # code and logs are denser than prose
 IMAGE_TOKENS = 1600
 LIKELY_OUTPUT_TOKENS = 1000
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
-_TOO_MANY_LOGPROBS = re.compile(r"logprobs.*(less than|greater than|between|range|at most|max)", re.IGNORECASE)
+_TOO_MANY_LOGPROBS = re.compile(r"less than|greater than|between|\brange\b|at most|\bmax", re.IGNORECASE)
 T = TypeVar("T")
 
 
