@@ -1,7 +1,4 @@
-"""Times metering: what one request pays for it, and each report query on a large ledger of simulated calls.
-
-python benchmarks/report.py [--rows N] [--calls-per-session N] [--days N] [--data-dir DIR] [--database-url URL]
-"""
+"""Times metering: what one request pays for it, and each report query on a large ledger of simulated calls."""
 
 import argparse
 import asyncio
@@ -12,6 +9,7 @@ import sys
 import tempfile
 import time
 import timeit
+import uuid
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -33,17 +31,17 @@ from proxy.store.migrate import migrate
 MODELS = ("gpt-6.2-sol", "claude-sonnet-5-5", "deepseek-v4-pro", "glm-5.3")
 EFFORTS = {"low": "low", "high": "medium", "max": "high"}
 MEAN_OUTPUT = {"low": 200, "medium": 450, "high": 900}
-CALLERS = 50
 BATCH = 500  # rows between two flushes: 2,000 requests a second
 
 
-def simulated_calls(count: int, calls_per_session: int, days: float) -> Iterator[Row]:
+def simulated_calls(options: argparse.Namespace) -> Iterator[Row]:
     rng, now = random.Random(1), time.time()
+    count, calls_per_session, days = options.rows, options.calls_per_session, options.days
     for number in range(count):
         turn, step = divmod(number % calls_per_session, 5)
         if turn == step == 0:
-            session, model = f"{rng.getrandbits(128):032x}", rng.choice(MODELS)
-            caller, arm = f"key-{rng.randrange(CALLERS)}", "control" if rng.random() < 0.05 else "live"
+            session, model = uuid.uuid4().hex if options.random_ids else new_id(), rng.choice(MODELS)
+            caller, arm = f"key-{rng.randrange(options.callers)}", "control" if rng.random() < 0.05 else "live"
         if step == 0:
             tier = rng.choice(list(EFFORTS))
         effort = EFFORTS[tier] if arm == "live" else "medium"
@@ -108,7 +106,9 @@ def queries(session: str) -> dict[str, Callable[[Connection], object]]:
         "sessions": lambda db: reports.list_sessions(db, everything),
         "sessions, page 500": lambda db: reports.list_sessions(db, everything, offset=25_000),
         "sessions, no such model": lambda db: reports.list_sessions(db, everything, SessionFilter(model="none")),
-        "sessions, by start of id": lambda db: reports.list_sessions(db, everything, SessionFilter(prefix=session[:8])),
+        "sessions, by start of id": lambda db: reports.list_sessions(
+            db, everything, SessionFilter(prefix=session[:-2])
+        ),
         "one session": lambda db: (reports.session_calls(db, session), reports.summary(db, Scope(session=session))),
         "suspect steps, no such caller": lambda db: reports.flagged_calls(db, Scope(caller="none")),
     }
@@ -132,6 +132,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="calls to add; 0 times what is there")
     parser.add_argument("--calls-per-session", type=int, default=1)
+    parser.add_argument("--callers", type=int, default=50)
+    parser.add_argument("--random-ids", action="store_true", help="session ids as clients make them, in no order")
     parser.add_argument("--days", type=float, default=30)
     parser.add_argument("--data-dir", type=Path, help="keeps the ledger there; by default it is thrown away")
     parser.add_argument("--database-url", help="an empty PostgreSQL database")
@@ -141,7 +143,7 @@ def main() -> None:
         database = Database(Settings(data_dir=options.data_dir, database_url=options.database_url))
         migrate(database)
         if options.rows:
-            calls = simulated_calls(options.rows, options.calls_per_session, options.days)
+            calls = simulated_calls(options)
             asyncio.run(fill(database, options.data_dir, calls))
         time_reports(database, options)
         database.close()

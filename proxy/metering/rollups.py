@@ -1,6 +1,8 @@
 """Statements that add a set of ledger rows to the roll-ups."""
 
-from sqlalchemy import Insert, Integer, case, func, literal, select, true, union_all
+from typing import Any
+
+from sqlalchemy import FromClause, Insert, Integer, Select, case, func, literal, select, true, union_all
 
 from proxy.metering.measures import KEYS, MEASURES, SESSION_MEASURES, SPANS, Expression, WholeSeconds, row
 from proxy.store.database import Database
@@ -8,33 +10,30 @@ from proxy.store.tables.ledger import ledger, sessions, sums
 
 
 def add_to_sums(database: Database, rows: Expression, sign: int = 1) -> Insert:
-    """Rows are grouped once at the finest grain, and those groups again for each span."""
+    """Rows are grouped once, at the finest grain. Every other level is made from those groups."""
     second = WholeSeconds(row.at)
-    keys = {"start": second - second % min(SPANS[False]), "caller": row.caller, **KEYS}
-    totals = [func.sum(measure).label(name) for name, measure in MEASURES.items()]
-    finest = select(*(key.label(name) for name, key in keys.items()), *totals).where(rows).group_by(*keys.values())
-    fine = finest.subquery().c
-    levels = union_all(
-        *(
-            select(literal(span, Integer).label("span"), literal(int(per_caller), Integer).label("per_caller"))
-            for per_caller, spans in SPANS.items()
-            for span in spans
-        )
-    ).subquery()
-    level = levels.c
-    cell = [
-        level.span,
-        level.per_caller,
-        (fine.start - fine.start % level.span).label("start"),
-        case((level.per_caller == 1, fine.caller), else_="").label("caller"),
-        *(fine[name] for name in KEYS),
-    ]
-    cells = select(*cell, *((func.sum(fine[name]) * sign).label(name) for name in MEASURES))
-    cells = cells.join_from(fine.start.table, levels, true()).where(true()).group_by(*cell)
+    keys = [(second - second % min(SPANS[False])).label("start"), *(key.label(name) for name, key in KEYS.items())]
+    totals = [(func.sum(measure) * sign).label(name) for name, measure in MEASURES.items()]
+    by_caller = select(row.caller, *keys, *totals).where(rows).group_by(row.caller, *keys).cte("by_caller")
+    shared = [by_caller.c[name] for name in ("start", *KEYS)]
+    everyone = select(literal("").label("caller"), *shared, *_totals(by_caller)).group_by(*shared).subquery()
+    cells = union_all(_for_each_span(by_caller, per_caller=True), _for_each_span(everyone, per_caller=False))
     insert = database.insert(sums).from_select(cells.selected_columns.keys(), cells)
     added = {name: sums.c[name] + insert.excluded[name] for name in MEASURES}
     statement: Insert = insert.on_conflict_do_update(index_elements=list(sums.primary_key), set_=added)
     return statement
+
+
+def _for_each_span(groups: FromClause, *, per_caller: bool) -> Select[Any]:
+    spans = union_all(*(select(literal(span, Integer).label("span")) for span in SPANS[per_caller])).subquery()
+    start = (groups.c.start - groups.c.start % spans.c.span).label("start")
+    cell = [spans.c.span, start, *(groups.c[name] for name in ("caller", *KEYS))]
+    cells = select(literal(int(per_caller)).label("per_caller"), *cell, *_totals(groups))
+    return cells.join_from(groups, spans, true()).group_by(*cell)
+
+
+def _totals(groups: FromClause) -> list[Expression]:
+    return [func.sum(groups.c[name]).label(name) for name in MEASURES]
 
 
 def add_to_sessions(database: Database, rows: Expression) -> Insert:

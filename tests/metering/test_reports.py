@@ -123,6 +123,14 @@ async def test_sessions_are_listed_latest_first_by_filter_and_page(database, set
     assert [each.at for each in database.run(lambda db: reports.session_calls(db, "ab", "ann"))] == [4]
 
 
+@pytest.mark.parametrize("few", [1, 100])
+async def test_the_start_of_an_id_finds_the_same_sessions_among_few_or_many(database, settings, monkeypatch, few):
+    monkeypatch.setattr("proxy.metering.reports.sessions.FEW_SESSIONS", few)
+    names = ["a-z", "a", "A-1", "a-", "ab", "a-会"]
+    await record(database, settings, [call(session=name, at=at) for at, name in enumerate(names)])
+    assert [each.session for each in listed(database, SessionFilter(prefix="a-")).sessions] == ["a-会", "a-", "a-z"]
+
+
 async def test_an_unknown_price_is_never_zero(database, settings):
     failed = call(session="s2", outcome="error", cost=None, input_tokens=0, output_tokens=0)
     await record(database, settings, [call(), call(cost=None, kind="judge"), call(session="s2"), failed])

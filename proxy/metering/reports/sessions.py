@@ -10,6 +10,7 @@ from proxy.metering.reports.cells import Scope
 from proxy.settings.effort import Tier
 from proxy.store.tables.ledger import sessions
 
+FEW_SESSIONS = 5000
 session = sessions.c
 
 
@@ -58,8 +59,7 @@ class SessionFilter(Struct, frozen=True, kw_only=True):
     def conditions(self) -> list[Expression]:
         counts = (self.tier and f"{self.tier}_calls", self.verdict, self.flagged and "flagged")
         found: list[Expression] = [session[count] > 0 for count in counts if count]
-        found += [session[name] == value for name, value in (("agent", self.agent), ("model", self.model)) if value]
-        return [*found, func.substr(session.session, 1, len(self.prefix)) == self.prefix] if self.prefix else found
+        return found + [session[name] == value for name in ("agent", "model") if (value := getattr(self, name))]
 
 
 class SessionPage(Struct):
@@ -72,6 +72,8 @@ def list_sessions(
 ) -> SessionPage:
     """Sessions that were active in the scope, each with its whole totals."""
     query = select(sessions).where(*conditions_of(scope), *(only.conditions() if only else ()))
+    if only and only.prefix:
+        query = query.where(_starts_with(connection, only.prefix))
     query = query.order_by(session.last_at.desc(), session.session.desc()).limit(limit + 1).offset(offset)
     found = [Session(**each) for each in connection.execute(query).mappings()]
     return SessionPage(found[:limit], more=len(found) > limit)
@@ -84,3 +86,10 @@ def count_sessions(connection: Connection, scope: Scope) -> int:
 def conditions_of(scope: Scope) -> list[Expression]:
     named = [session[name] == value for name in ("caller", "session") if (value := getattr(scope, name)) is not None]
     return named if scope.since is None else [*named, session.last_at >= scope.since]
+
+
+def _starts_with(connection: Connection, prefix: str) -> Expression:
+    """Few matches are quickest found by id and sorted; of many, the latest are quickest met going back in time."""
+    by_id = session.session.between(prefix, f"{prefix}\U0010ffff")
+    many = connection.scalar(select(session.session).where(by_id).offset(FEW_SESSIONS).limit(1))
+    return func.substr(session.session, 1, len(prefix)) == prefix if many else by_id

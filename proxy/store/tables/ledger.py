@@ -31,7 +31,7 @@ ledger = Table(
     Column("score", Integer),
     Column("flag", Text),  # suspected misrouting, set at import
     Index("ix_ledger_session", "session", "turn"),
-    Index("ix_ledger_flagged", "at", sqlite_where=FLAGGED, postgresql_where=FLAGGED),
+    Index("ix_ledger_flagged", "at", "caller", sqlite_where=FLAGGED, postgresql_where=FLAGGED),
     sqlite_autoincrement=True,  # a seq is never used twice
 )
 
@@ -62,7 +62,9 @@ sums = Table(
 sessions = Table(
     "ledger_sessions",
     metadata,
-    *_columns(Text, "session caller agent model"),
+    # In the order of code points, ids that start alike are neighbours.
+    Column("session", Text().with_variant(Text(collation="C"), "postgresql"), nullable=False),
+    *_columns(Text, "caller agent model"),
     *_columns(Double, "first_at last_at priced_cost"),
     *_columns(BigInteger, "calls turns unpriced_calls input_tokens cached_tokens output_tokens"),
     *_columns(BigInteger, "low_calls high_calls max_calls live_calls control_calls"),
