@@ -90,6 +90,6 @@ def conditions_of(scope: Scope) -> list[Expression]:
 
 def _starts_with(connection: Connection, prefix: str) -> Expression:
     """Few matches are quickest found by id and sorted; of many, the latest are quickest met going back in time."""
-    by_id = session.session.between(prefix, f"{prefix}\U0010ffff")
+    by_id = (session.session >= prefix) & (session.session < f"{prefix}\U0010ffff")
     many = connection.scalar(select(session.session).where(by_id).offset(FEW_SESSIONS).limit(1))
     return func.substr(session.session, 1, len(prefix)) == prefix if many else by_id
