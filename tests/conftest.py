@@ -6,9 +6,11 @@ from hypothesis import settings as hypothesis_settings
 from sqlalchemy import create_engine, make_url
 
 from proxy.settings import Settings
+from proxy.simulator import Simulator
 from proxy.store.database import Database
 from proxy.store.migrate import migrate
 from proxy.store.records import Records
+from tests.support.gateway import Gateway
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -56,3 +58,17 @@ def database(settings):
 @pytest.fixture
 def records(database):
     return Records(database)
+
+
+@pytest.fixture
+async def gateway(request, tmp_path, database_url):
+    """Takes settings from `@pytest.mark.settings({"effort.level": "low"})`."""
+    sim = Simulator()
+    async with sim.serve() as upstream:
+        flags = {"data_dir": tmp_path / "data", "database_url": database_url, "upstreams.default.url": upstream}
+        for marker in reversed(list(request.node.iter_markers("settings"))):
+            flags |= marker.args[0]
+        gateway = Gateway(sim, upstream, flags)
+        await gateway.start()
+        yield gateway
+        await gateway.stop()

@@ -7,9 +7,9 @@ from proxy.conversation.view import Call
 
 SUBMIT_COMMAND = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _SHELL_WORDS = frozenset(("bash", "sh", "shell", "exec", "execute", "run", "command", "cmd", "terminal", "powershell"))
-_CHANGING_WORDS = _SHELL_WORDS | frozenset(
-    "python repl edit editor write patch replace create update insert delete remove move rename apply commit push merge"
-    " deploy install send computer".split()
+_CHANGING_WORDS = _SHELL_WORDS.union(
+    ("python", "repl", "edit", "editor", "write", "patch", "replace", "apply", "move", "rename", "computer"),
+    ("create", "update", "insert", "delete", "remove", "commit", "push", "merge", "deploy", "install", "send"),
 )
 _BOOKKEEPING_WORDS = frozenset(("todo", "todos", "plan", "task", "memory"))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")

@@ -20,7 +20,8 @@ ANCHOR_VERSION = "1"
 class Codec(Protocol):
     """What this package needs from a wire format."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def read(self, item: Raw) -> Message: ...
 
@@ -31,6 +32,11 @@ class Codec(Protocol):
     def with_marker(self, item: Raw, level: str) -> Raw: ...
 
     def in_place_of(self, held: Sequence[Raw], stored: Sequence[Raw]) -> Sequence[Raw]: ...
+
+
+def alias(caller_id: str, name: str) -> str:
+    """The anchor of a history that the provider keeps under `name`."""
+    return blake2b(f"{ANCHOR_VERSION}\n{caller_id}\nkept\n{name}".encode(), digest_size=16).hexdigest()
 
 
 class History:
@@ -53,10 +59,6 @@ class History:
             running.update(digest)
             if self.outlines[index].role == "assistant":
                 yield running.hexdigest()
-
-    def alias(self, name: str) -> str:
-        """The anchor of a history that the provider keeps under `name`."""
-        return blake2b(f"{self._owner}kept\n{name}".encode(), digest_size=16).hexdigest()
 
     def answered_size(self) -> int:
         """The spine's length up to and including the last reply."""

@@ -46,7 +46,6 @@ class Line(Struct, omit_defaults=True, gc=False):
     turn_tokens: int = 0
     splices: tuple[Splice, ...] = ()
     renewed_at: float = 0  # when the splices' lifetime was last extended
-    rules_domain: str = ""
     drop_unbound_thinking: bool = False  # a splice was lost, so every later request asks for the provider's recovery
     upstream_reply_id: str = ""  # where it differs from the id that the client was given
     evidence: str = ""  # the key of the newest step, where the provider keeps the history

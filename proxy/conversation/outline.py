@@ -10,13 +10,14 @@ from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 from proxy.conversation import marks
 from proxy.conversation.agents import failed
 from proxy.conversation.calls import is_consequential
-from proxy.conversation.speech import Speech, listen
-from proxy.conversation.view import Message, Role
+from proxy.conversation.speech import Speech, listen, unwrapped
+from proxy.conversation.view import IMAGE_TOKENS, Call, Message, Role
 
 GENERATION = 40_000  # two generations hold the histories of about 800 busy agents in under 25 MB
 
 
 class CallOutline(Struct, gc=False):
+    name: str
     fingerprint: int
     consequential: bool
     argument_chars: int
@@ -32,6 +33,7 @@ class Outline(Struct, gc=False):
     digest: bytes  # this item's part in anchors; empty for what clients vary: system text, reasoning, markers
     speech: Speech
     has_text: bool
+    tokens: int  # a generous guess
     marked: bool  # may hold a badge
     marker: str | None
     calls: tuple[CallOutline, ...]
@@ -44,26 +46,29 @@ def outline(message: Message) -> Outline:
         _digest(message),
         listen(message)[0],
         any(message.texts),
+        len(message.content.encode()) // 3 + IMAGE_TOKENS * len(message.images),
         any(marks.OPENING in text for text in message.texts),
         message.marker,
-        tuple(
-            CallOutline(_fingerprint(call.name + call.arguments), is_consequential(call.name), len(call.arguments))
-            for call in message.calls
-        ),
+        tuple(map(_call_outline, message.calls)),
         tuple(ResultOutline(_fingerprint(result.text), failed(result)) for result in message.results),
     )
+
+
+def _call_outline(call: Call) -> CallOutline:
+    fingerprint = _fingerprint(call.name + call.arguments.replace(" ", ""))  # clients serialise arguments anew
+    return CallOutline(call.name[-64:].lower(), fingerprint, is_consequential(call.name), len(call.arguments))
 
 
 def _digest(message: Message) -> bytes:
     """Part of a stored format: a change here needs a new `history.ANCHOR_VERSION`."""
     if message.role == "system" and not message.is_summary:
         return b""
-    texts = map(marks.unmarked, message.texts) if message.role == "assistant" else message.texts
-    # Clients trim, split and join text, and serialise a call's arguments anew.
+    # Clients trim, split and join text, renew their reminders, and serialise a call's arguments anew.
+    texts = map(marks.unmarked if message.role == "assistant" else unwrapped, message.texts)
     words = "".join(map(str.strip, texts)).encode().translate(None, b" \t\r\n")
     calls = [(call.id, call.name) for call in message.calls]
-    results = [(result.call_id, result.text.strip()) for result in message.results]
-    if not (words or calls or results or message.images or message.is_summary):
+    results = [(result.call_id, unwrapped(result.text)) for result in message.results]
+    if not (words or calls or results or message.role == "user" or message.is_summary):
         return b""
     images = [_fingerprint(image) for image in message.images]
     return blake2b(msgpack.encode((message.role, words, calls, results, images)), digest_size=16).digest()

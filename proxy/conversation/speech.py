@@ -41,7 +41,7 @@ def listen(message: Message) -> tuple[Speech, str]:
         return Speech.SUMMARY, ""
     if message.role != "user":
         return Speech.NONE, ""
-    parts = [part for text in message.texts if (part := _unwrapped(text)) and not _WRAPPER.match(part)]
+    parts = [part for text in message.texts if (part := unwrapped(text)) and not _WRAPPER.match(part)]
     if parts and _SIDE_CALL.match(parts[-1]):
         return Speech.SIDE_CALL, ""
     own = [part for part in parts if not _SUMMARY.match(part)]
@@ -54,7 +54,7 @@ def listen(message: Message) -> tuple[Speech, str]:
     return Speech.REQUEST, words
 
 
-def _unwrapped(text: str) -> str:
+def unwrapped(text: str) -> str:
     kept, position = [], 0
     while opening := _TAG.search(text, position):
         closing = f"</{opening[1]}>"

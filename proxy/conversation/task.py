@@ -9,6 +9,7 @@ from proxy.conversation.outline import Outline
 from proxy.conversation.speech import Speech, listen
 from proxy.conversation.view import Message, Work
 
+NAMED_TOOLS = 32
 WINDOW = 6
 STALL_FAILURES = 3
 EARLIER_REQUESTS = 10
@@ -19,6 +20,7 @@ class Task(Struct, omit_defaults=True, gc=False):
     turn: int = 0
     step: int = 0  # replies in this turn
     calls: int = 0
+    tools: tuple[str, ...] = ()  # the first few that were called, in lower case
     consequential: bool = False
     longest_arguments: int = 0
     compacted: bool = False  # some of its steps are gone from the history
@@ -63,6 +65,8 @@ class Task(Struct, omit_defaults=True, gc=False):
     def _add_calls(self, outline: Outline) -> None:
         for call in outline.calls:
             self.calls += 1
+            if call.name not in self.tools and len(self.tools) < NAMED_TOOLS:
+                self.tools += (call.name,)
             self.consequential |= call.consequential
             self.longest_arguments = max(self.longest_arguments, call.argument_chars)
             self.recent_calls = (*self.recent_calls[-2:], call.fingerprint)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+IMAGE_TOKENS = 1600  # about what providers charge for a screenshot
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -34,6 +35,12 @@ class Message(Struct, omit_defaults=True):
     @property
     def text(self) -> str:
         return "\n".join(self.texts)
+
+    @property
+    def content(self) -> str:
+        """All that the model reads or writes of it, to count tokens in."""
+        calls = (call.name + call.arguments for call in self.calls)
+        return "\n".join((*self.texts, *calls, *(result.text for result in self.results)))
 
 
 class Usage(Struct):

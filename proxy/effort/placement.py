@@ -50,7 +50,8 @@ def place(situation: Situation, wanted: Wish, cache: Cache) -> Placement:
 def _by_marker(situation: Situation, wanted: Wish, held: Effort, level: str) -> bool:
     usable = situation.ladder.takes_marker and situation.traits.markers_allowed
     # Once one of ours is in the history it overrides the field, so even the client's own choice needs another.
-    return usable and bool(wanted.level or held.marked) and level not in ("", "none") and held.request_level != "none"
+    thinking = {level, held.request_level}.isdisjoint(("", "none"))
+    return usable and thinking and bool(wanted.level or held.marked)
 
 
 def _marked(held: Effort, wanted: Wish, level: str, cache: Cache) -> Placement:
@@ -75,15 +76,14 @@ def _too_dear(situation: Situation, held: Effort, level: str, cache: Cache) -> b
 
 def _in_field(situation: Situation, wanted: Wish, level: str, cache: Cache) -> Placement:
     held, sent = situation.held, wanted.level
-    if sent is None and situation.traits.effort == "auto":
-        sent = ""
     ours = bool(sent) or bool(held and held.sent)
     missed = ours and held is not None and level != held.request_level and cache.tokens >= SMALLEST_CACHE
     effort = Effort(
         rung=wanted.rung,
         sent=sent,
         request_level=level,
-        level=level,
+        level=held.level if held and held.marked and level != "none" else level,
+        marked=bool(held and held.marked),
         toggled=bool(held and held.toggled) or (bool(sent) and (level == "none") != (situation.baseline == "none")),
         misses=(_misses(situation, held) if held else 0) + missed,
         reason=wanted.reason,

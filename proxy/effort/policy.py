@@ -1,5 +1,6 @@
 """Who picks a request's effort, and which level they want. Pure: the same situation gives the same wish."""
 
+from typing import Literal
 from zlib import crc32
 
 from msgspec import Struct
@@ -54,7 +55,7 @@ class Wish(Struct, kw_only=True):
     tier: str = ""
     rung: int | None = None  # set where the tier is automatic
     planned: str = ""
-    arm: str = "fixed"
+    arm: Literal["live", "fixed", "shadow", "control"] = "fixed"
 
 
 def is_automatic(situation: Situation) -> bool:

@@ -26,6 +26,10 @@ def raw(value: object) -> Raw:
     return Raw(encode(value))
 
 
+def is_string(value: Raw) -> bool:
+    return memoryview(value)[0] == ord('"')
+
+
 def edited(source: Bytes | Mapping[str, Raw], changes: Mapping[str, Any]) -> bytes:
     """An object with some of its fields set, or removed by DELETE."""
     fields: Json = {**(source if isinstance(source, Mapping) else split_object(source)), **changes}

@@ -1,5 +1,7 @@
 """Server-sent events. A frame is one event's lines, without the blank line that ends it."""
 
+from msgspec import DecodeError, Raw, json
+
 MAX_FRAME = 64 * 2**20  # a generated image arrives as one event
 
 
@@ -58,4 +60,14 @@ def frame(data: bytes, event: str = "") -> bytes:
 
 
 def joined(frames: list[bytes]) -> bytes:
-    return b"\n\n".join(frames) + b"\n\n" if frames else b""
+    """An empty frame is one that was left out."""
+    if len(frames) == 1 and frames[0]:
+        return frames[0] + b"\n\n"
+    return b"".join([frame + b"\n\n" for frame in frames if frame])
+
+
+def is_whole(frame: bytes) -> bool:
+    try:
+        return data_of(frame).strip() == b"[DONE]" or bool(json.decode(data_of(frame), type=Raw))
+    except (DecodeError, RecursionError):
+        return False

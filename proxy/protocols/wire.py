@@ -26,6 +26,7 @@ class Wire(ABC):
     name: ProtocolName
     path: str
     items_field = "messages"
+    companions: Mapping[str, bool] = {}  # other routes that take a history, and whether they take effort with it
     marker_leads = True  # a marker goes before the user's message, not after it
     marks_in_tool_loop = False
 
@@ -79,7 +80,7 @@ class Wire(ABC):
         content = split_object(item).get("content")
         if content is None:
             return item
-        if memoryview(content)[:1] == b'"':
+        if rawjson.is_string(content):
             return Raw(edited(item, {"content": change(decode(content))}))
         parts = split_list(content)
         for index, part in enumerate(map(decode, parts)):
@@ -114,6 +115,9 @@ class Wire(ABC):
     def continuing(self, request: Request, reply_id: str) -> Json:
         """What makes the request continue the provider's copy of that reply."""
         return {}
+
+    def is_unbound_thinking(self, error: bytes) -> bool:
+        return False
 
     def recovery(self, request: Request, changes: Json) -> Json:
         """What makes the upstream drop thinking that is bound to a history which we can no longer restore."""

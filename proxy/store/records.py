@@ -70,7 +70,8 @@ class Records:
         """Deletes a record and returns it, to one caller only."""
         await self.flush()
         statement = delete(records).where(records.c.key == key, records.c.expires_at > time.time())
-        return await self._database.write(lambda connection: connection.scalar(statement.returning(records.c.value)))
+        value: bytes | None = await self._database.write(lambda db: db.scalar(statement.returning(records.c.value)))
+        return value
 
     async def forget(self, session: str) -> int:
         await self.flush()

@@ -30,6 +30,7 @@ class Chat(Wire):
             tools=offers(fields, "tools") or offers(fields, "functions"),
             output_limit=limit_of(options, "max_completion_tokens", "max_tokens"),
             effort=effort.named(options),
+            says_auto="auto" in (options.get("reasoning_effort"), dig(options, "reasoning", "effort")),
             thinks=effort.thinks(options),
             budget=effort.has_budget(options),
             sampling=samples(options),

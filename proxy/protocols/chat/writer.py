@@ -67,7 +67,9 @@ class ChatWriter(Writer):
         return Event(Kind.TEXT, self._chunk(like, {"content": text}), text, like.head)
 
     def _closed(self, reader: Reader, held: list[Event], ornament: Ornament) -> list[Event]:
-        shown = [i for i, event in enumerate(held) if event.head and not (event.kind is Kind.END and self._hidden(event))]
+        shown = [
+            i for i, event in enumerate(held) if event.head and not (event.kind is Kind.END and self._hidden(event))
+        ]
         if not shown and self._first:  # some servers never send a finish reason
             held, shown = [Event(Kind.CLOSE, self.noop(), "", self._first.head), *held], [0]
         for index in shown[-1:]:

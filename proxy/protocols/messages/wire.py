@@ -34,6 +34,7 @@ ERROR_TYPES = {
 class Messages(Wire):
     name = "messages"
     path = "messages"
+    companions: Mapping[str, bool] = {"messages/count_tokens": True}
     marker_leads = False
 
     def _traits(self, options: Json, fields: Mapping[str, Raw], items: Sequence[Raw]) -> Traits:
@@ -43,6 +44,7 @@ class Messages(Wire):
             tools=offers(fields, "tools"),
             output_limit=limit_of(options, "max_tokens"),
             effort=effort.named(options),
+            says_auto=dig(options, "output_config", "effort") == "auto",
             thinks=dig(options, "thinking", "type") in ("enabled", "adaptive"),
             budget=bool(dig(options, "thinking", "budget_tokens")),
             sampling=samples(options),
@@ -86,6 +88,9 @@ class Messages(Wire):
             return stored
         last["content"][-1]["cache_control"] = breakpoint_
         return [*stored[:-1], raw(last)]
+
+    def is_unbound_thinking(self, error: bytes) -> bool:
+        return b"is bound to a different conversation" in error
 
     def recovery(self, request: Request, changes: Json) -> Json:
         thinking = changes.get("thinking", request.options.get("thinking"))

@@ -6,7 +6,19 @@ from msgspec import Raw
 
 from proxy.conversation.asking import Question, Token
 from proxy.conversation.view import Message
-from proxy.protocols.rawjson import DELETE, Json, decode, dig, edited, edited_inside, raw, split_list, split_object, word
+from proxy.protocols import rawjson
+from proxy.protocols.rawjson import (
+    DELETE,
+    Json,
+    decode,
+    dig,
+    edited,
+    edited_inside,
+    raw,
+    split_list,
+    split_object,
+    word,
+)
 from proxy.protocols.reply import Ornament, Reply
 from proxy.protocols.request import Request, Traits
 from proxy.protocols.responses import items
@@ -24,10 +36,11 @@ class Responses(Wire):
     name = "responses"
     path = "responses"
     items_field = "input"
+    companions: Mapping[str, bool] = {"responses/input_tokens": True, "responses/compact": False}
     marks_in_tool_loop = True
 
     def _items(self, field: Raw | None) -> Sequence[Raw]:
-        if field and memoryview(field)[:1] == b'"':
+        if field and rawjson.is_string(field):
             return [raw({"role": "user", "content": field})]
         return super()._items(field)
 
@@ -41,12 +54,14 @@ class Responses(Wire):
             tools=offers(fields, "tools") or _any_of_type(items[:2], b'"additional_tools"'),
             output_limit=limit_of(options, "max_output_tokens"),
             effort=word(options, "reasoning", "effort") or None,
+            says_auto=dig(options, "reasoning", "effort") == "auto",
             sampling=samples(options) or bool(logprobs),
             forced_tool=options.get("tool_choice") not in (None, "auto", "none")
             and dig(options, "tool_choice", "mode") != "auto",
             structured=bool(logprobs) or dig(options, "text", "format", "type") not in (None, "text"),
-            housekeeping=bool(options.get("background") or dig(options, "prompt_cache_options", "prewarm"))
+            housekeeping=bool(dig(options, "prompt_cache_options", "prewarm"))
             or _any_of_type(items[-1:], b'"compaction_trigger"'),
+            background=bool(options.get("background")),
             fixed_effort=bool(dig(options, "reasoning", "experimental", "persistent")),
             markers_allowed=not options.get("context_management")
             and options.get("truncation") != "auto"

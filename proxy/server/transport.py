@@ -1,0 +1,136 @@
+"""HTTP to the upstreams. aiohttp, because it costs a third of the CPU of httpx."""
+
+import asyncio
+import io
+import os
+import ssl
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+import aiohttp
+from aiohttp import ClientResponse
+from aiohttp.http import HttpProcessingError
+
+from proxy.errors import Refusal
+from proxy.server.client import Headers
+from proxy.server.upstreams import HOP_BY_HOP, Upstream
+from proxy.settings.root import LimitsSettings
+
+BROKEN = (aiohttp.ClientError, HttpProcessingError, TimeoutError, ConnectionError)
+MAX_REPLY = 256 * 2**20
+IDLE_CONNECTION_SECONDS = 50  # under the 60 s at which most load balancers drop one
+TRAILER_SECONDS = 1
+NOT_RELAYED = frozenset(
+    name.encode() for name in (*HOP_BY_HOP, "content-length", "content-encoding", "date", "set-cookie", "alt-svc")
+)
+
+
+class Unreachable(Refusal):
+    """No whole answer came. The message names the kind of fault alone: aiohttp's own may quote a key in the URL."""
+
+    def __init__(self, upstream: Upstream, error: BaseException, doing: str = "could not be reached") -> None:
+        cause = getattr(error, "os_error", error)
+        detail = (
+            os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else type(cause).__name__
+        )
+        silent = isinstance(error, aiohttp.SocketTimeoutError)
+        doing = "fell silent" if silent else doing
+        message = f"The upstream {upstream.name!r} at {upstream.base.raw_authority} {doing} ({detail})."
+        super().__init__(504 if silent else 502, "upstream_unreachable", message)
+
+
+class Transport:
+    def __init__(self, limits: LimitsSettings) -> None:
+        bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")  # ssl reads SSL_CERT_FILE
+        trust = ssl.create_default_context(cafile=bundle) if bundle and "SSL_CERT_FILE" not in os.environ else True
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS, ssl=trust),
+            timeout=aiohttp.ClientTimeout(sock_connect=limits.connect_seconds, sock_read=limits.silence_seconds),
+            cookie_jar=aiohttp.DummyCookieJar(),  # or one caller's cookies would go out with another's requests
+            max_field_size=65_536,
+        )
+        self._draining: set[asyncio.Task[None]] = set()
+
+    async def send(
+        self,
+        upstream: Upstream,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        query: str = "",
+        method: str = "POST",
+    ) -> ClientResponse:
+        """Returns once the response's headers are in. Redirects are not followed, so a key stays where it was sent."""
+        url = upstream.url(path, query)
+        try:
+            return await self._session.request(
+                method, url, headers=headers, data=_payload(body), proxy=upstream.proxy, allow_redirects=False
+            )
+        except BROKEN as error:
+            raise Unreachable(upstream, error) from None
+        except ValueError:
+            raise Refusal(400, "invalid_header", "A header holds a character that HTTP does not allow.") from None
+
+    def release(self, response: ClientResponse) -> None:
+        """After a stream's last event. Its last bytes may still be due, and the connection is worth the wait."""
+        if not response.closed:
+            task = asyncio.create_task(_drain(response))
+            self._draining.add(task)
+            task.add_done_callback(self._draining.discard)
+
+    async def close(self) -> None:
+        await self._session.close()
+        await asyncio.gather(*self._draining)
+
+
+async def read_whole(upstream: Upstream, response: ClientResponse) -> bytes:
+    chunks, size = [], 0
+    try:
+        while size <= MAX_REPLY and (chunk := await response.content.readany()):
+            chunks.append(chunk)
+            size += len(chunk)
+    except BROKEN as error:
+        raise Unreachable(upstream, error, "broke off its reply") from None
+    finally:
+        response.close()
+    if size > MAX_REPLY:
+        raise Refusal(502, "reply_too_large", f"The upstream's reply is over {MAX_REPLY} bytes.")
+    body = b"".join(chunks)
+    # Providers quote a key that they refuse, and this one is not the caller's to see.
+    return body.replace(upstream.key.encode(), b"[key]") if upstream.key and response.status >= 400 else body
+
+
+def relayed_headers(response: ClientResponse) -> Headers:
+    lowered = ((name.lower(), value) for name, value in response.raw_headers)
+    return [pair for pair in lowered if pair[0] not in NOT_RELAYED and not pair[0].startswith(b"x-effortgate-")]
+
+
+def retry_after(response: ClientResponse) -> float | None:
+    value = response.headers.get("retry-after", "")
+    try:
+        return (
+            float(value)
+            if value.replace(".", "", 1).isdigit()
+            else parsedate_to_datetime(value).timestamp() - time.time()
+        )
+    except ValueError:
+        return None
+
+
+def _payload(body: bytes) -> object:
+    """A large body goes in pieces, so that other streams get their turn."""
+    if len(body) < 2**20:
+        return body or None
+    return io.BytesIO(body)
+
+
+async def _drain(response: ClientResponse) -> None:
+    try:
+        async with asyncio.timeout(TRAILER_SECONDS):
+            while await response.content.readany():
+                pass
+    except BROKEN:
+        pass
+    finally:
+        response.close()
