@@ -12,7 +12,7 @@ def rules(result: Result) -> Iterator[str]:
     for rule in result["rules"]:
         standing = "open" if not rule["effective"] else "ratified" if rule["ratified"] else "not ratified"
         yield f"  {rule['domain']} / {rule['rule_id']} ({SOURCES[rule['source']]}, {standing})"
-        yield f"    {rule['clause']} → {rule['selected'] or ' | '.join(rule['candidates'])}"
+        yield f"    {rule['clause']} -> {rule['selected'] or ' | '.join(rule['candidates'])}"
     if result["proposals"]:
         yield "Proposals"
         yield from (f"  {_heading(proposal)}" for proposal in result["proposals"])

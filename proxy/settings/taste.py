@@ -1,6 +1,7 @@
 """The `taste` section, and the name of a domain, which keys and rules share."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,12 @@ from pydantic import AfterValidator
 from proxy.settings.section import Section
 
 
-def _check_domain(name: str) -> str:
-    name = name.strip().lower()
+def domain_name(given: str) -> str:
+    return unicodedata.normalize("NFKC", given.strip()[:256]).lower()
+
+
+def _check_domain(given: str) -> str:
+    name = domain_name(given)
     if not re.fullmatch(r"\w[\w .:/+#-]{0,63}", name):
         raise ValueError("must be 1 to 64 letters, digits, spaces or _.:/+#- and start with a letter or digit")
     return name

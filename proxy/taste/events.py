@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field, TypeAdapter, model_validator
 
 from proxy.conversation.caller import Caller, KeyRole
 from proxy.settings.taste import Domain
@@ -77,9 +77,13 @@ class Ruling(Target):
     reason: Prose
 
 
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC)
+
+
 class Stamp(Model):
     kind: str
-    at: AwareDatetime
+    at: Annotated[AwareDatetime, AfterValidator(_in_utc)]
     domain: Domain
     by: Line
     name: OptionalLine

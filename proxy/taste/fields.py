@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from typing import Annotated
 
 import msgspec
@@ -19,7 +20,8 @@ class Model(BaseModel):
 def _visible(text: str) -> str:
     if found := _HIDDEN.search(text):
         raise ValueError(f"holds the control or invisible character U+{ord(found[0]):04X}")
-    return text
+    # Text that looks the same becomes the same, but never longer: a stored event must pass its limits again.
+    return min(unicodedata.normalize("NFC", text), text, key=len)
 
 
 def _one_line(text: str) -> str:

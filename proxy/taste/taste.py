@@ -13,6 +13,7 @@ from msgspec import Struct
 from proxy.conversation.caller import Caller
 from proxy.errors import Refusal, StoreUnavailable
 from proxy.settings import Settings
+from proxy.settings.taste import domain_name
 from proxy.store.database import Database
 from proxy.store.records import DAY
 from proxy.taste import actions, checks, views
@@ -57,7 +58,7 @@ class Taste:
                 self._refresh = asyncio.create_task(self._refresh_in_force())
             # A conversation keeps the rules that it starts with, so the first load is worth a longer wait.
             await asyncio.wait([self._refresh], timeout=PATIENCE_SECONDS if self._made_from else 50 * PATIENCE_SECONDS)
-        return self._in_force.get(domain.strip().lower(), ())
+        return self._in_force.get(domain_name(domain), ())
 
     async def record_violation(
         self, caller: Caller, domain: str, rule_id: str, session: str, reason: str, model: str
@@ -171,7 +172,7 @@ def _in_force(book: Book, file: Registrations) -> Mapping[str, Sequence[Rule]]:
 
 
 def _scope(caller: Caller, domain: str | None) -> str | None:
-    domain = domain.strip().lower() if domain else None
+    domain = domain_name(domain) if domain else None
     if caller.domain and domain and domain != caller.domain:
         raise Refusal(403, "wrong_domain", f"This key is limited to the domain {caller.domain!r}.")
     return caller.domain or domain

@@ -66,7 +66,8 @@ def _parse(place: int, line: str) -> Event:
     try:
         return EVENT.validate_json(line)
     except ValidationError as error:
-        raise _fault(place, f"{explain(error)}. Each line must be one event from `effortgate taste export`.") from None
+        cause = explain(error).replace("at line 1 column", "at column")
+        raise _fault(place, f"{cause}. Each line must be one event from `effortgate taste export`.") from None
 
 
 def _fault(place: int, message: str) -> Refusal:

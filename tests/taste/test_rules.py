@@ -104,3 +104,16 @@ async def test_a_database_restored_from_a_backup_is_folded_again(team, database)
     )
     assert await team.rules() == []
     assert (await team.agreed())["status"] == "effective"
+
+
+async def test_ratifying_a_revision_takes_older_ones_out_of_the_queue(team):
+    await team.agreed()
+    newer = await team.propose(clause="Newer.")
+    assert [each.revision for each in (await team.taste.queue(GUEST)).settle] == [1]
+    await team.resolve(newer)
+    assert await team.taste.queue_size() == 0
+
+
+async def test_text_at_its_limit_stays_readable_once_stored(team):
+    await team.agreed(clause="\u0958" * 500)  # NFC makes two characters of each
+    assert [len(rule["clause"]) for rule in await team.rules()] == [500]

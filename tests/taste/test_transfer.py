@@ -1,5 +1,7 @@
 import io
 import json
+import unicodedata
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -14,6 +16,12 @@ from tests.support.taste import ADMIN, CAT, Team
 def exported(database):
     export_events(database, out := io.BytesIO())
     return out.getvalue().decode().splitlines()
+
+
+def respelt(line):
+    at = json.loads(line)["at"]
+    elsewhere = datetime.fromisoformat(at).astimezone(timezone(timedelta(hours=5.5))).isoformat()
+    return unicodedata.normalize("NFD", line.replace(at, elsewhere))
 
 
 @pytest.fixture
@@ -35,6 +43,7 @@ async def test_an_export_imports_to_the_same_state_and_only_once(source, team, d
     assert import_events(database, lines[:2]) == (2, 0)
     assert import_events(database, lines + lines) == (4, 8)
     assert import_events(database, [json.dumps(json.loads(line), sort_keys=True) for line in lines]) == (0, 6)
+    assert import_events(database, [respelt(line) for line in lines]) == (0, 6)
     assert exported(database) == lines
     assert await team.taste.proposals(ADMIN) == await original.taste.proposals(ADMIN)
     assert (await team.record())["duplicate"]
