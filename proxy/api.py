@@ -9,14 +9,17 @@ import io
 import mimetypes
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 
 from proxy.errors import Refusal
 from proxy.verifier.results import Comparison, Progress, Selection, SessionCheck, Stats
+
+if TYPE_CHECKING:
+    from proxy.server.services import Services
 
 __all__ = ["Client", "Comparison", "Progress", "Refusal", "Selection", "SessionCheck", "Stats", "connect"]
 
@@ -123,13 +126,23 @@ def key_headers(key: str | None = None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
-@asynccontextmanager
-async def _here(config: Path | None, headers: Mapping[str, str]) -> AsyncIterator[Send]:
+def open_services(config: Path | None) -> AbstractAsyncContextManager["Services"]:
+    import structlog
+
     from proxy.server.services import Services
-    from proxy.server.tools.catalog import run_tool
     from proxy.settings import Sources
 
-    async with Services.open(Sources.read(config)) as services:
+    if not structlog.is_configured():  # by default it would print among the program's own output
+        renderer = structlog.processors.KeyValueRenderer(key_order=["event"])
+        structlog.configure([renderer], logger_factory=structlog.stdlib.LoggerFactory())
+    return Services.open(Sources.read(config))
+
+
+@asynccontextmanager
+async def _here(config: Path | None, headers: Mapping[str, str]) -> AsyncIterator[Send]:
+    from proxy.server.tools.catalog import run_tool
+
+    async with open_services(config) as services:
 
         async def send(tool: str, body: bytes) -> dict[str, Any]:
             result = await run_tool(services, await services.identify(headers), tool, msgspec.json.decode(body))

@@ -9,11 +9,10 @@ from cyclopts import Parameter, validators
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from proxy.api import key_headers
+from proxy.api import key_headers, open_services
 from proxy.cli.verify import print_json, print_table, printable, spending
 from proxy.server.services import Services
 from proxy.server.tools.verifier import judge_of
-from proxy.settings import Sources
 from proxy.verifier.evaluation import Estimate, Evaluation, Report
 
 
@@ -37,8 +36,7 @@ def evaluate(
     json: Print JSON.
     config: The settings file.
     """
-    sources = Sources.read(config)
-    expected = asyncio.run(_estimate(sources, runs, limit))
+    expected = asyncio.run(_estimate(config, runs, limit))
     if estimate and json:
         print_json(expected)
         return
@@ -47,7 +45,7 @@ def evaluate(
         return
     if expected.calls and not yes and sys.stdin.isatty() and not _agreed():
         sys.exit("Nothing was spent.")
-    report = asyncio.run(_run(sources, runs, limit, expected.runs))
+    report = asyncio.run(_run(config, runs, limit, expected.runs))
     if json:
         print_json(report)
     else:
@@ -55,18 +53,19 @@ def evaluate(
 
 
 async def _evaluation(services: Services, runs: Path, limit: int | None) -> Evaluation:
+    await services.prices_loaded()
     return Evaluation(judge_of(services, await services.identify(key_headers())), runs, limit)
 
 
-async def _estimate(sources: Sources, runs: Path, limit: int | None) -> Estimate:
-    async with Services.open(sources) as services:
+async def _estimate(config: Path | None, runs: Path, limit: int | None) -> Estimate:
+    async with open_services(config) as services:
         return await (await _evaluation(services, runs, limit)).estimate()
 
 
-async def _run(sources: Sources, runs: Path, limit: int | None, total: int) -> Report:
+async def _run(config: Path | None, runs: Path, limit: int | None, total: int) -> Report:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    async with Services.open(sources) as services:
+    async with open_services(config) as services:
         evaluation = await _evaluation(services, runs, limit)
         with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
             bar = progress.add_task("Scoring", total=total)

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from proxy.conversation.asking import Answer, AskFailed, ModelClient, Question
 from proxy.conversation.redact import redact
-from proxy.conversation.view import Usage
+from proxy.conversation.view import IMAGE_TOKENS, Usage
 from proxy.errors import Refusal
 from proxy.settings import Settings
 from proxy.store.records import DAY, Records
@@ -34,7 +34,6 @@ CACHE_PLACES = 65_536  # a caller's; a new answer replaces the one in its place,
 NOTES_CHARS = 6000  # of what the judge wrote before its scores: the end, where its reasons are
 MAX_WAIT_SECONDS = 30
 CHARS_PER_TOKEN = 3  # code and logs are denser than prose
-IMAGE_TOKENS = 1600
 LIKELY_OUTPUT_TOKENS = 1000
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 _TOO_MANY_LOGPROBS = re.compile(r"less than|greater than|between|\brange\b|at most|\bmax", re.IGNORECASE)

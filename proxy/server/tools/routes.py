@@ -3,24 +3,22 @@
 import asyncio
 import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from pydantic_core import from_json
-from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from proxy.conversation.caller import Caller
 from proxy.errors import Refusal
+from proxy.server.client import Client
 from proxy.server.tools.catalog import run_tool
 
 if TYPE_CHECKING:
     from proxy.server.services import Services
-
     from proxy.server.tools.mcp import McpServer
 
 
@@ -35,17 +33,16 @@ class _Endpoint(ABC):
         self._services = services
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+        client = Client(scope, receive, send)
         try:
-            caller = await self._services.identify(request.headers)
-            if request.method != "POST":
+            caller = await self._services.identify(client.headers)
+            if scope["method"] != "POST":
                 raise Refusal(405, "method_not_allowed", "Tools take POST only.")
-            body = await _body(request, self._services.settings.limits.max_body)
-            await _while_connected(receive, self._serve(caller, body, scope, send))
+            body = await client.body(self._services.settings.limits.max_body)
+            with client.watched():
+                await self._serve(caller, body.removeprefix(codecs.BOM_UTF8), scope, send)
         except Refusal as refusal:
             await _refused(refusal)(scope, receive, send)
-        except ClientDisconnect:
-            await Response(status_code=499)(scope, receive, send)  # for the log: nobody receives it
 
     @abstractmethod
     async def _serve(self, caller: Caller, body: bytes, scope: Scope, send: Send) -> None: ...
@@ -72,35 +69,11 @@ class _Mcp(_Endpoint):
         await self._server.serve(caller, scope, _replay(body), send)
 
 
-async def _body(request: Request, limit: int) -> bytes:
-    too_large = Refusal(413, "body_too_large", f"The body is over {limit} bytes (limits.max_body).")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > limit:
-            raise too_large
-        chunks.append(chunk)
-    return b"".join(chunks).removeprefix(codecs.BOM_UTF8)
-
-
 def _replay(body: bytes) -> Receive:
-    """Gives the body once and then waits: the real `receive` is watched by `_while_connected`."""
+    """Gives the body once and then waits: the real `receive` is watched for the client leaving."""
     messages = asyncio.Queue[dict[str, Any]]()
     messages.put_nowait({"type": "http.request", "body": body})
     return messages.get
-
-
-async def _while_connected(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
-    working, leaving = asyncio.create_task(work), asyncio.ensure_future(receive())
-    try:
-        await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        leaving.cancel()
-        working.cancel()
-        await asyncio.wait([working])
-    if not working.cancelled():
-        working.result()
 
 
 def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
