@@ -5,6 +5,8 @@ from urllib.parse import quote
 
 from proxy import badge
 from proxy.conversation.marks import FEEDBACK_OPENING, imitation_length
+from proxy.conversation.speech import listen
+from proxy.conversation.transcript import encode_shown, keep_shown
 from proxy.conversation.view import Message
 from proxy.errors import Refusal
 from proxy.protocols.reply import Ornament
@@ -36,6 +38,8 @@ async def deliver(exchange: Exchange, attempt: Attempt, gate: StopGate, outlet: 
         shown = without_imitation(shown) if ornament.cut else shown
     if is_whole(attempt):
         await leave_line(exchange, attempt, shown, outlet.client_id(attempt))
+    if exchange.settings.console.keep_text and not exchange.side_call:
+        await _keep_text(exchange, shown)
     attempt.call.record()
     await outlet.finish(attempt, ornament)
 
@@ -49,6 +53,17 @@ def _withhold(exchange: Exchange, attempt: Attempt, gate: StopGate, outlet: Outl
     attempt.stands_in = True
     attempt.answered_by = exchange.wire.feedback(attempt.reply, UNRUN) if attempt.reply.calls else ()
     return [Message("assistant", [text])]
+
+
+async def _keep_text(exchange: Exchange, shown: Sequence[Message]) -> None:
+    history, settings, meter = exchange.history, exchange.settings, exchange.meter
+
+    def encode() -> bytes:
+        asked = "\n".join(listen(message)[1] for message in history.messages(history.answered_size()))
+        return encode_shown(asked.strip(), shown, settings.verifier.redact_patterns)
+
+    text = await exchange.off_loop(encode)
+    keep_shown(exchange.services.records, meter.request_id, text, meter.session, settings.retention.text_days)
 
 
 def _suffix(exchange: Exchange, attempt: Attempt, gate: StopGate) -> str:

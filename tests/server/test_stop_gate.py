@@ -35,7 +35,7 @@ async def test_a_rejected_draft_is_never_shown_and_stays_in_the_upstreams_histor
     assert DRAFT.encode() in last.raw
     assert b"[Automated check by effortgate" in last.raw
     assert b"[effortgate:" not in last.raw
-    assert (gateway.sim.bill.prefix_breaks, gateway.sim.bill.refused) == (0, 0)
+    gateway.assert_history_only_grew()
     assert len({row.session for row in await gateway.rows()}) == 1
 
 
@@ -63,7 +63,7 @@ async def test_a_rejected_finish_gets_the_feedback_as_its_result(gateway, protoc
     assert gateway.answers[-1].texts("result")[-1].startswith("[Automated check by effortgate")
     done = await talk.answer()
     assert (done.calls[0][1], done.summary["verdict"]) == (finish.name, "accepted")
-    assert (gateway.sim.bill.prefix_breaks, gateway.sim.bill.refused) == (0, 0)
+    gateway.assert_history_only_grew()
 
 
 @every_protocol
@@ -118,7 +118,7 @@ async def test_smart_delivers_with_a_notice_once_the_rounds_are_spent(gateway, p
     assert (done.summary["verdict"], done.summary["rounds"]) == ("rejected", 2)
     await talk.say("What is 2 + 2?")
     assert gateway.answers[-1].texts("assistant")[-3:] == ["One.", "Two.", "Three."]
-    assert gateway.sim.bill.prefix_breaks == 0
+    gateway.assert_history_only_grew()
 
 
 @pytest.mark.settings({"verifier.max_rounds_per_hour": 1})
@@ -151,7 +151,7 @@ async def test_strict_withholds_in_a_normal_reply_and_the_talk_goes_on(gateway, 
     assert DRAFT not in json.dumps(done.events)
     await talk.say("What is 2 + 2?")
     assert b"effortgate withheld" not in gateway.answers[-1].raw
-    assert (gateway.sim.bill.prefix_breaks, gateway.sim.bill.refused) == (0, 0)
+    gateway.assert_history_only_grew()
 
 
 @every_protocol
@@ -174,7 +174,7 @@ async def test_the_draft_is_delivered_as_rejected_if_the_model_cannot_be_asked_a
 async def test_a_held_stream_sends_the_protocols_own_no_ops(gateway, protocol, is_noop):
     talk = Talk(gateway, protocol)
     await talk.work(Say("Done."))
-    gateway.sim.script(Fault(say=Say("Done at last."), stall=0.4, stall_after=-3))
+    gateway.sim.script(Fault(say=Say("Done at last."), stall=0.4, stall_after=2))
     response = await gateway.post(PATHS[protocol], gateway.answers[-1].body)
     events = events_of(await response.read())
     assert sum(map(is_noop, events)) >= 3
@@ -186,21 +186,18 @@ async def test_a_held_stream_sends_the_protocols_own_no_ops(gateway, protocol, i
 async def test_reasoning_streams_while_the_answer_is_held_and_leaving_cancels_the_judge(gateway, protocol):
     await Talk(gateway, protocol).work(Say("Done."))
     before = len(await gateway.rows())
-    gateway.sim.script(Say(DRAFT, reasoning="pondering"))
+    gateway.sim.script(Say(DRAFT, reasoning="hmm"))
     gateway.sim.judge_script(Fault(stall=20))
     headers = {"authorization": "Bearer other", "anthropic-version": "2023-06-01"}
     body = gateway.answers[-1].body
     async with gateway.http.post(PATHS[protocol], json=body, headers=headers) as response:
-        await until(lambda: gateway.sim.requests[-1].is_judge and gateway.sim.requests[-1].key == "other")
+        await until(lambda: (last := gateway.sim.requests[-1]).is_judge and (last.key, last.status) == ("other", 200))
         await asyncio.sleep(0.02)
         seen = response.content.read_nowait()
-    assert b"pondering" in seen
+    assert b"hmm" in seen
     assert b"trust" not in seen
     await until(lambda: gateway.sim.requests[-1].cancelled)
-    assert [(row.kind, row.outcome) for row in (await gateway.rows())[before:]] == [
-        ("answer", "cancelled"),
-        ("judge", "cancelled"),
-    ]
+    assert [row.kind for row in (await gateway.rows())[before:] if row.outcome == "cancelled"] == ["answer", "judge"]
 
 
 @every_protocol
@@ -216,7 +213,7 @@ async def test_best_of_returns_the_winner_and_meters_the_rest(gateway, protocol,
     assert done.text.startswith("Third.")
     assert [row.kind for row in await gateway.rows()].count("candidate") == 2
     await talk.say("What is 2 + 2?")
-    assert (gateway.sim.bill.prefix_breaks, gateway.sim.bill.refused) == (0, 0)
+    gateway.assert_history_only_grew()
 
 
 async def test_work_whose_start_was_compacted_away_is_never_accepted(gateway):

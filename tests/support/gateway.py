@@ -70,6 +70,11 @@ class Gateway:
         """What the simulator was asked, without the judge's calls."""
         return [seen for seen in self.sim.requests if not seen.is_judge]
 
+    def assert_history_only_grew(self):
+        """The simulator saw every earlier message again as it was, signed thinking included."""
+        assert [seen.error for seen in self.answers if seen.status == 400] == []
+        assert [seen.body for seen in self.answers if seen.prefix_break] == []
+
 
 async def until(condition, seconds=10):
     async with asyncio.timeout(seconds):

@@ -115,7 +115,7 @@ class Talk:
             reply, headers = raw.parse(), raw.headers
         self.history += [without_nulls(item.to_dict(warnings=False)) for item in reply.output]
         calls = [(c.call_id, c.name, json.loads(c.arguments)) for c in reply.output if c.type == "function_call"]
-        summary = (events[-1] if events else reply.to_dict()).get("effortgate")
+        summary = reply.model_extra["effortgate"]
         return Heard(reply.output_text, calls, summary, headers, reply.usage.input_tokens, reply.id, events)
 
     async def _messages(self, sdk, options):
@@ -135,7 +135,7 @@ class Talk:
         calls = [(block["id"], block["name"], block["input"]) for block in content if block["type"] == "tool_use"]
         text, usage = "".join(block.get("text", "") for block in content), reply.usage
         tokens = usage.input_tokens + (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
-        summary = (events[-1] if events else reply.to_dict()).get("effortgate")
+        summary = (events[-2] if events else reply.to_dict())["effortgate"]
         return Heard(text, calls, summary, headers, tokens, reply.id, events)
 
 

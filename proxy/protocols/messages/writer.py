@@ -65,10 +65,10 @@ class MessagesWriter(Writer):
     def _closed(self, reader: Reader, held: list[Event], ornament: Ornament) -> list[Event]:
         assert isinstance(reader, MessagesReader)
         for index, event in enumerate(held):
-            if event.head and event.head.type == "message_delta" and self._continuing:
-                held[index] = _changed(event, {"usage": _NO_INPUT | reader.usage})
-            elif event.head and event.head.type == "message_stop":
-                held[index] = _changed(event, {"effortgate": ornament.summary})
+            # In both, since the SDK's stream helper makes a message_stop of its own.
+            if event.head and event.head.type in ("message_delta", "message_stop"):
+                usage = {"usage": _NO_INPUT | reader.usage} if self._continuing and event.head.usage else {}
+                held[index] = _changed(event, {**usage, "effortgate": ornament.summary})
         return held
 
 

@@ -85,6 +85,7 @@ class ResponsesWriter(Writer):
                 _add_suffix(data.get("item") or data.get("part") or data, ornament)
             elif head and head.type in TERMINAL:
                 data = decode(sse.data_of(event.frame)) | {"effortgate": ornament.summary}
+                data["response"]["effortgate"] = ornament.summary  # the SDK's stream helper keeps only this one
                 self._finalise(data["response"], ornament if badged else None)
             else:
                 continue
