@@ -115,7 +115,7 @@ class Ledger:
                 self._unwritten.popleft()
         except OSError:
             self._failed_at = time.monotonic()
-            self._spool.close()  # once imported it is deleted, which may be the room that is needed
+            self._spool.rotate()  # once imported it is deleted, which may be the room that is needed
         else:
             self._failed_at, self._import_at = None, 0.0
             log.info("ledger spool writable again")

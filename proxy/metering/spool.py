@@ -55,6 +55,10 @@ class Spool:
 
     def rotate_if_due(self) -> None:
         if self._size > ROTATE_BYTES or time.monotonic() - self._opened_at > ROTATE_SECONDS:
+            self.rotate()
+
+    def rotate(self) -> None:
+        if self._size:
             self.close()
 
     def close(self) -> None:

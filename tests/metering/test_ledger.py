@@ -141,7 +141,7 @@ async def test_the_ledger_catches_up_after_the_database_fails_mid_import(ledger,
     assert ids(stored(database)) == ids(rows)
 
 
-async def test_a_full_disk_makes_the_ledger_unwritable_until_there_is_room(ledger, database, monkeypatch):
+async def test_a_full_disk_makes_the_ledger_unwritable_until_there_is_room(ledger, database, folder, monkeypatch):
     monkeypatch.setattr(ledger_module, "PROBE_SECONDS", 0)
     monkeypatch.setattr(ledger_module.log, "error", lambda *_, **__: None)  # pytest's capture is a file too
     rows = [call(), call(), call()]
@@ -149,7 +149,8 @@ async def test_a_full_disk_makes_the_ledger_unwritable_until_there_is_room(ledge
         ledger.append(rows[0])
         with pytest.raises(OSError, match="No space"):
             ledger.append(rows[1])
-        assert not ledger.writable
+        assert not any(ledger.writable for _ in range(5))
+        assert len(os.listdir(folder)) == 2  # not one for each try
     assert ledger.writable
     ledger.append(rows[2])
     await ledger.flush()

@@ -6,6 +6,7 @@ import pytest
 
 from proxy.metering.reports import Range
 from tests.support.metering import PRICE, call, record, routed, summary
+from tests.support.talk import EASY, HARD, request_body
 
 EFFORTS = {"low": "low", "high": "medium", "max": "high"}
 DIFFICULTY = {"low": 1, "high": 2, "max": 4}
@@ -95,3 +96,20 @@ async def test_shadow_mode_saves_nothing_and_says_what_it_would_have(database, s
     savings = summary(database).savings
     assert savings.net == Range(0, 0)
     assert 0 < savings.shadow.low < 10 * (TYPICAL["high"] - TYPICAL["low"]) * PRICE < savings.shadow.high
+
+
+@pytest.mark.parametrize(("prompt", "named", "is_saving"), [(EASY, "high", True), (HARD, "low", False)])
+async def test_the_range_holds_the_difference_between_two_bills(gateway, prompt, named, is_saving):
+    """The same requests go to the simulated provider through the proxy, and then directly."""
+    bodies = [request_body("chat", f"{prompt} ({n})", model="gpt-5.5", reasoning_effort=named) for n in range(12)]
+    for body in bodies:
+        await gateway.post("/auto/v1/chat/completions", body)
+    through = gateway.sim.bill.cost
+    for body in bodies:
+        await gateway.post(f"{gateway.upstream}/chat/completions", body)
+    truth = gateway.sim.bill.cost - 2 * through
+    await gateway.rows()
+    whole = summary(gateway.services.database)
+    assert whole.totals.cost == pytest.approx(through)
+    assert whole.savings.net.low < truth < whole.savings.net.high
+    assert whole.savings.net.low > 0 if is_saving else whole.savings.net.high < 0
