@@ -1,6 +1,7 @@
 """`effortgate report`. It reads the store itself, so it needs no running server, and it calls no API."""
 
 import asyncio
+import os
 import re
 import sys
 import time
@@ -9,7 +10,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from signal import SIG_DFL, SIGPIPE, signal
 from typing import Literal
 
 import msgspec
@@ -78,8 +78,12 @@ def report(*, options: Options = SESSION_LIST) -> None:
     settings = Sources.read(options.config).settings()
     if options.forget is not None:
         asyncio.run(_forget(settings, options.forget, as_json=options.json))
-    else:
+        return
+    try:
         asyncio.run(_answer(settings, options))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has read enough; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 async def print_report(settings: Settings, scope: Scope | None = None, by: Dimension = "tier") -> None:
@@ -133,10 +137,7 @@ def _narrow(connection: Connection, scope: Scope, options: Options) -> Scope:
 def _print(connection: Connection, scope: Scope, options: Options) -> None:
     wants_totals = options.all or options.last or options.session is not None or options.by
     if options.export:
-        previous = signal(SIGPIPE, SIG_DFL)  # `| head` ends an export quietly
         reports.export(reports.all_calls(connection, scope), options.export, sys.stdout)
-        sys.stdout.flush()
-        signal(SIGPIPE, previous)
     elif options.by == "session" or not wants_totals:
         page = reports.list_sessions(connection, scope, limit=options.limit)
         (_print_json if options.json else show_sessions)(page)

@@ -11,6 +11,8 @@ from rich.table import Table
 from proxy.metering.reports import FLAGS, Comparison, Range, Report, Savings, Session, SessionPage, Totals
 
 PIPE_WIDTH = 200
+WIDE = 120
+UUID_WIDTH = 36
 NOTHING = "No calls recorded."
 METHODS = {
     "unchanged": "No call's effort was changed.",
@@ -28,8 +30,8 @@ def show_sessions(page: SessionPage) -> None:
     if not page.sessions:
         console.print(NOTHING)
         return
-    headings = ("Session", "Last call", "Model", "Calls", "Input", "Output", "Cost", "Notes")
-    console.print(_table(headings, map(_session_cells, page.sessions), numbers=range(3, 7)))
+    rows = [_session_cells(session, with_tokens=console.width >= WIDE) for session in page.sessions]
+    console.print(_table(list(rows[0]), (list(row.values()) for row in rows), numbers=range(3, len(rows[0]) - 1)))
     more = "--limit lists more. " if page.more else ""
     console.print(f"Times are UTC. {more}--last, --session ID and --all show totals and savings.", style="dim")
 
@@ -68,6 +70,8 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: Sequ
         table.add_column(heading, justify="right" if index in numbers else "left", overflow="fold")
     for cells in rows:
         table.add_row(*map(_printable, cells))
+    names = table.columns[0]  # an id that is broken across lines cannot be copied
+    names.no_wrap = all(len(str(name)) <= UUID_WIDTH for name in names.cells)
     return table
 
 
@@ -83,11 +87,18 @@ def _title(report: Report) -> str:
     return f"{subject}{caller}{since}: {_count(report.totals.turns, 'turn')}"
 
 
-def _session_cells(session: Session) -> list[str]:
+def _session_cells(session: Session, *, with_tokens: bool) -> dict[str, str]:
     counts = {"rejected": session.rejected, "unverified": session.unverified, "suspect": session.flagged}
-    notes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
-    numbers = (f"{number:,}" for number in (session.calls, session.input_tokens, session.output_tokens))
-    return [session.session, _time(session.last_at), session.model, *numbers, _cost(session), notes]
+    tokens = {"Input": f"{session.input_tokens:,}", "Output": f"{session.output_tokens:,}"}
+    return {
+        "Session": session.session,
+        "Last call": _time(session.last_at),
+        "Model": session.model,
+        "Calls": f"{session.calls:,}",
+        **(tokens if with_tokens else {}),
+        "Cost": _cost(session),
+        "Notes": ", ".join(f"{count} {name}" for name, count in counts.items() if count),
+    }
 
 
 def _totals_cells(name: str, totals: Totals) -> list[str]:
