@@ -1,11 +1,19 @@
-"""How hard a request is, from 0 to 100."""
+"""How hard a request is, from 0 to 100.
+
+`local` is a small learned model and `heuristic` a keyword rule. `llm` asks a model, and `hybrid` asks it only when the
+local model is unsure. Scoring never fails a request: without the model's answer the local score stands, and says why.
+"""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
 
 from proxy.conversation.asking import ModelClient
 from proxy.effort.scorers.heuristic import score_by_keywords
-from proxy.effort.scorers.score import Score
+from proxy.effort.scorers.llm import ModelScorer, NoScore
+from proxy.effort.scorers.local import shipped_model
+from proxy.effort.scorers.score import Score, tier_of
 from proxy.settings.effort import EffortSettings
 from proxy.store.records import Records
 
@@ -15,17 +23,32 @@ PRESETS = {"minimax": "https://api.minimax.io/v1", "minimax-cn": "https://api.mi
 
 
 def score_locally(text: str) -> Score:
-    return score_by_keywords(text)
+    return shipped_model().estimate(text).score
 
 
 class Scorers:
     def __init__(self, records: Records) -> None:
-        self._records = records
+        self._local = shipped_model()  # loaded now, so that no request waits for it
+        self._model = ModelScorer(records)
 
     async def score(
-        self, text: str, settings: EffortSettings, caller_id: str, client: Callable[[], ModelClient]
+        self,
+        text: str,
+        settings: EffortSettings,
+        caller_id: str,
+        client: Callable[[], ModelClient],
+        redact_patterns: Sequence[str] = (),
     ) -> Score:
-        return score_locally(text)
+        if settings.scorer == "heuristic":
+            return score_by_keywords(text)
+        local = self._local.estimate(text)
+        if settings.scorer == "local" or (settings.scorer == "hybrid" and local.sure):
+            return local.score
+        try:
+            value = await self._model.score(text, caller_id, client, settings.score_timeout_ms / 1000, redact_patterns)
+        except NoScore as why:
+            return replace(local.score, scorer=f"local (llm {why})")
+        return Score(value, tier_of(value), "llm", ["rated by the scoring model"])
 
 
 def scorer_endpoint(settings: EffortSettings) -> tuple[str, str | None, str | None]:
