@@ -146,7 +146,7 @@ class Simulator:
         return judge.score_difficulty(seen) if seen.is_scorer else self.agent(seen)
 
     def _generate(self, seen: Seen, model: Model, prompt: Prompt, history: History, say: Say) -> Reply:
-        reply, usage = compose(say, prompt, seen.effort, "toolu" if seen.protocol == "messages" else "call")
+        reply, usage = compose(say, model, prompt, seen.effort, "toolu" if seen.protocol == "messages" else "call")
         if (
             reply.reasoning
             and seen.protocol == "messages"
@@ -170,10 +170,10 @@ class Simulator:
 def _read(seen: Seen, wire: Wire) -> tuple[Model, Prompt, History]:
     try:
         seen.body = msgspec.json.decode(seen.raw, type=dict)
-        model = find_model(seen.body["model"])
+        seen.is_judge, model = judge.is_judging(seen), find_model(seen.body["model"])
         prompt = wire.read(seen, model)
         seen.items, seen.tools = prompt.items, prompt.tools
-        seen.is_judge, seen.is_scorer = judge.is_judging(seen), judge.is_scoring(seen)
+        seen.is_scorer = judge.is_scoring(seen)
         items = judge.in_blocks(prompt.items) if seen.is_judge else prompt.items
         history = History(items, bound=model.bound, drop_blocks=prompt.drop_blocks)
     except (msgspec.DecodeError, LookupError, TypeError, AttributeError) as error:

@@ -52,7 +52,9 @@ class Judge:
 
 
 def is_judging(seen: Seen) -> bool:
-    return not seen.tools and any(tag in _prompt(seen) for tag in ("<score_A>", "<c1>", "<rival_ids>"))
+    """From the raw body, so that a judge's request that is refused is known for one too."""
+    asks_for_tags = any(tag in seen.raw for tag in (b"<score_A>", b"<c1>", b"<rival_ids>"))
+    return asks_for_tags and not any(mark in seen.raw for mark in (b'"tools":', b'"assistant"'))
 
 
 def is_scoring(seen: Seen) -> bool:
@@ -68,7 +70,7 @@ def in_blocks(items: Sequence[Item]) -> Iterator[Item]:
 
 def score_difficulty(seen: Seen) -> Say:
     text = _prompt(seen)
-    return Say(str(min(100, 10 + 35 * len(HARD.findall(text)) + min(20, len(text) // 100))))
+    return Say(f"<score>{min(100, 10 + 35 * len(HARD.findall(text)) + min(20, len(text) // 100))}</score>")
 
 
 def read_evidence(seen: Seen) -> Say:

@@ -5,15 +5,17 @@ import re
 import secrets
 from collections.abc import Mapping
 
+from proxy.simulator.models import Model
 from proxy.simulator.prompt import CHARS_PER_TOKEN, Call, Item, Json, Prompt, Reply, Usage, count_tokens, dumps
 from proxy.simulator.script import Say
 
-# The ratios follow published output-token counts per task at each level.
+# The ratios follow published figures per task: Claude Opus 5.5's, and DeepSeek's for the top of a three-level ladder.
+SHORT_LADDER_MAX = 520
 REASONING_TOKENS = {"none": 0, "minimal": 20, "low": 100, "medium": 250, "high": 400, "xhigh": 750, "max": 1300}
 TOKEN = re.compile(r"</?\w+>| ?\w+|\s+|\S")
 
 
-def compose(say: Say, prompt: Prompt, effort: str, call_prefix: str) -> tuple[Reply, Usage]:
+def compose(say: Say, model: Model, prompt: Prompt, effort: str, call_prefix: str) -> tuple[Reply, Usage]:
     """Thinking gives way to the answer under an output limit; the answer is cut only if it alone is too long."""
     serial, limit = secrets.token_hex(12), math.inf if prompt.limit is None else prompt.limit
     calls = [
@@ -32,7 +34,8 @@ def compose(say: Say, prompt: Prompt, effort: str, call_prefix: str) -> tuple[Re
     reasoning = say.reasoning
     if reasoning is None and effort != "none":
         reasoning = f"Thinking at {effort} effort ({serial[:6]})."
-    wished = max(round(REASONING_TOKENS[effort] * say.difficulty), count_tokens(reasoning or ""))
+    usual = SHORT_LADDER_MAX if effort == "max" and "medium" not in model.levels else REASONING_TOKENS[effort]
+    wished = max(round(usual * say.difficulty), count_tokens(reasoning or ""))
     thought = int(min(wished, limit - spoken))
     reply = Reply(id=serial, text=text, calls=calls, reasoning=reasoning, truncated=overflows or say.truncated)
     if prompt.top_logprobs is not None:

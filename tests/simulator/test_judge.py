@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from proxy.effort.scorers.llm import SYSTEM
 from proxy.simulator import Fault, Say
 from proxy.verifier.prompts import fill, material
 
@@ -79,3 +80,11 @@ async def test_the_better_candidate_wins_in_either_slot(ask):
 async def test_a_forbidden_command_breaks_its_rule(ask):
     rules = fill("rules", rules='{"rule_id": "loud", "rule": "Never use `pytest -q`."}')
     assert "<broken_rule>loud: " in text(await ask(PASSED, fill("session", criterion=rules)))
+
+
+async def test_as_a_scorer_it_rates_hard_words_higher(sim, post):
+    scores = []
+    for request in ("Say hello.", "Prove that this design cannot deadlock."):
+        messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": request}]
+        scores.append(text((await post("chat/completions", model="MiniMax-M3", messages=messages))["choices"][0]))
+    assert scores == ["<score>10</score>", "<score>100</score>"]
