@@ -70,7 +70,8 @@ def _inside_quotes(data: bytes, start: int, end: int) -> tuple[int, int]:
 
 
 def _masked(data: bytes, spans: list[tuple[int, int]]) -> bytes:
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     for start, end in sorted(spans):
         if end > max(start, done):
             if start > done or not parts:

@@ -46,7 +46,7 @@ class App:
             if not for_a_model:
                 return await self._others(scope, receive, send)
             self._check_model_call(client)
-            meter = Meter(services, await services.identify(client.headers))
+            meter = Meter(services, await services.identify(client.headers), client.headers.get("traceparent", ""))
             body = await client.body(services.settings.limits.max_body)
             async with meter:
                 with client.watched():

@@ -30,9 +30,10 @@ class LedgerUnwritable(Refusal):
 class Meter:
     """As a context manager, it records whatever is still open at the end: cancelled and failed calls."""
 
-    def __init__(self, services: "Services", caller: Caller) -> None:
+    def __init__(self, services: "Services", caller: Caller, traceparent: str = "") -> None:
         self.services = services
         self.caller = caller
+        self.traceparent = traceparent
         self.request_id = new_id()
         self.session = ""
         self.agent = ""
@@ -135,6 +136,8 @@ class MeteredCall:
         """Raises LedgerUnwritable, so that no reply is completed without its row."""
         row, services, self.recorded = self.row, self._meter.services, True
         services.metrics.observe(row)
+        if services.tracing:
+            services.tracing.record(row, self._upstream.provider, self._meter.traceparent)
         log.info(
             "call",
             request_id=row.request_id,

@@ -99,7 +99,11 @@ async def _score(exchange: Exchange) -> Score | None:
     if settings.scorer in ("llm", "hybrid") and not of_use:
         return score_locally(text)  # a tier that changes nothing is not worth a model's fee
     return await exchange.services.scorers.score(
-        text, settings, exchange.caller.id, lambda: scorer_model(exchange.meter, exchange.lender(exchange.route[0]))
+        text,
+        settings,
+        exchange.caller.id,
+        lambda: scorer_model(exchange.meter, exchange.lender(exchange.route[0])),
+        exchange.settings.verifier.redact_patterns,
     )
 
 

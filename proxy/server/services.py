@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from ipaddress import ip_address
+from typing import TYPE_CHECKING
 
 import structlog
 from cachetools import TTLCache
@@ -31,6 +32,9 @@ from proxy.store.records import Records
 from proxy.taste import Taste
 from proxy.verifier.gate import Verifier
 
+if TYPE_CHECKING:
+    from proxy.server.tracing import Tracing
+
 FLUSH_SECONDS = 0.25
 HOUR = 3600
 log = structlog.get_logger()
@@ -39,6 +43,7 @@ log = structlog.get_logger()
 class Services:
     access: Access
     transport: Transport
+    tracing: "Tracing | None" = None
 
     def __init__(self, sources: Sources, database: Database) -> None:
         self.sources = sources
@@ -79,6 +84,11 @@ class Services:
             stack.push_async_callback(services.access.close)
             services.transport = Transport(services.settings.limits)
             stack.push_async_callback(services.transport.close)
+            if services.settings.tracing:
+                from proxy.server.tracing import Tracing
+
+                services.tracing = Tracing()
+                stack.push_async_callback(asyncio.to_thread, services.tracing.close)
             for task in services._upkeep():
                 stack.push_async_callback(_stop, task)
             yield services
