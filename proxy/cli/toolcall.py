@@ -18,10 +18,9 @@ T = TypeVar("T")
 class Target:
     """Where the tool runs.
 
-    Parameters
-    ----------
-    url: A running server, else EFFORTGATE_URL, else the tool runs here. The key comes from EFFORTGATE_KEY.
-    config: The settings file, when the tool runs here.
+    Args:
+        url: A running server, else EFFORTGATE_URL, else the tool runs here. The key comes from EFFORTGATE_KEY.
+        config: The settings file, when the tool runs here.
     """
 
     url: str | None = None

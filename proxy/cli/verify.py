@@ -43,10 +43,9 @@ def compare(
 ) -> None:
     """Score two solutions to one problem.
 
-    Parameters
-    ----------
-    candidate_a: One solution, or @FILE.
-    candidate_b: The other, or @FILE.
+    Args:
+        candidate_a: One solution, or @FILE.
+        candidate_b: The other, or @FILE.
     """
     task, a, b = _texts([problem, candidate_a, candidate_b])
     result = with_client(
@@ -72,12 +71,11 @@ def select(
 ) -> None:
     """Pick the best of several solutions.
 
-    Parameters
-    ----------
-    candidates: The solutions, each as text or @FILE. They are numbered from 0.
-    strategy: adaptive needs at most half the judge calls of pivot.
-    pivots: Leaders that every candidate meets in the pivot tournament.
-    seed: Fixes the order of the ring.
+    Args:
+        candidates: The solutions, each as text or @FILE. They are numbered from 0.
+        strategy: adaptive needs at most half the judge calls of pivot.
+        pivots: Leaders that every candidate meets in the pivot tournament.
+        seed: Fixes the order of the ring.
     """
     task, *texts = _texts([problem, *candidates])
     options: dict[str, Any] = {"strategy": strategy, "pivots": pivots, "repeats": repeats, "seed": seed}
@@ -100,10 +98,9 @@ def track(
 ) -> None:
     """Score a run's progress after chosen steps.
 
-    Parameters
-    ----------
-    steps: Each action with what it printed, as text or @FILE.
-    checkpoints: A step to score, counted from 1. Repeatable. Default: up to ten, evenly spaced.
+    Args:
+        steps: Each action with what it printed, as text or @FILE.
+        checkpoints: A step to score, counted from 1. Repeatable. Default: up to ten, evenly spaced.
     """
     task, *texts = _texts([problem, *steps])
     result = with_client(
@@ -130,15 +127,14 @@ def session(
 ) -> None:
     """Check a run against its task. Exits with 0 if it is accepted, 3 if not, and 1 if it could not be checked.
 
-    Parameters
-    ----------
-    transcript: A file with a request body, its messages (JSON or JSON Lines) or plain text; /dev/stdin works too.
-    task: What the agent was asked, or @FILE, if the transcript lacks it.
-    session: A saved conversation, in place of a transcript.
-    first: The first step to show the judge, counted from 1.
-    last: The last step to show the judge.
-    max_chars: The size of the evidence.
-    redact: An RE2 pattern to mask. Repeatable.
+    Args:
+        transcript: A file with a request body, its messages (JSON or JSON Lines) or plain text; /dev/stdin works too.
+        task: What the agent was asked, or @FILE, if the transcript lacks it.
+        session: A saved conversation, in place of a transcript.
+        first: The first step to show the judge, counted from 1.
+        last: The last step to show the judge.
+        max_chars: The size of the evidence.
+        redact: An RE2 pattern to mask. Repeatable.
     """
     run = _transcript(transcript) if transcript else None
     options: dict[str, Any] = {"session": session, "first": first, "last": last, "max_chars": max_chars}

@@ -27,14 +27,13 @@ def evaluate(
 ) -> None:
     """Measure the judge on runs whose outcome is known. If it is interrupted, the same command resumes.
 
-    Parameters
-    ----------
-    runs: JSON Lines, plain or .gz, each with task_name, reward (1 or 0), and transcript or trajectory.
-    limit: Score only the first runs.
-    estimate: Print the cost estimate and stop.
-    yes: Do not ask before spending.
-    json: Print JSON.
-    config: The settings file.
+    Args:
+        runs: JSON Lines, plain or .gz, each with task_name, reward (1 or 0), and transcript or trajectory.
+        limit: Score only the first runs.
+        estimate: Print the cost estimate and stop.
+        yes: Do not ask before spending.
+        json: Print JSON.
+        config: The settings file.
     """
     expected = asyncio.run(_estimate(config, runs, limit))
     if estimate and json:

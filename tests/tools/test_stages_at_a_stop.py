@@ -1,0 +1,29 @@
+import json
+
+from proxy.simulator.script import Say
+from proxy.verifier.reviews import read_review
+
+CANDIDATES = {
+    "protocol": "dsh-verifier-candidates",
+    "version": 1,
+    "groupId": "g",
+    "candidates": [
+        {"id": name, "label": name, "status": "completed", "content": content}
+        for name, content in {"quick": "It fails.", "merge": "It works.", "heap": "Unsure."}.items()
+    ],
+}
+
+
+async def test_a_sub_agents_candidates_steer_the_model_within_one_response(gateway):
+    calls = [{"id": "c", "type": "function", "function": {"name": "subagent", "arguments": "{}"}}]
+    messages = [
+        {"role": "user", "content": "Find the best way to sort."},
+        {"role": "assistant", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "c", "content": json.dumps(CANDIDATES)},
+    ]
+    gateway.sim.script(Say("I used quick."), Say("I used merge."))
+    reply = await gateway.openai().chat.completions.create(model="local", messages=messages)
+    assert (reply.choices[0].message.content, reply.effortgate["verdict"]) == ("I used merge.", "accepted")
+    assert 'id "merge" scored best' in gateway.answers[1].texts("user")[-1]
+    first, second = [await read_review(gateway.services.records, reply.effortgate["request_id"], n) for n in (0, 1)]
+    assert (first.tournaments[0].winner, second.tournaments) == (1, [])
