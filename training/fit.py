@@ -16,14 +16,16 @@ from training.regression import Design, Vocabulary
 from training.vectors import Matrix
 
 MIN_PROMPTS = 4  # that hold a term, unless it has a word vector
-CONTENT_FREEDOM, SENTENCE_FREEDOM = 0.2, 10
+HARD_FREEDOM, EXPERT_FREEDOM, SENTENCE_FREEDOM = 0.3, 1, 10
 SHAPE_FREEDOM = 0.3
-OWN_WEIGHT, MADE_WEIGHT = 6, 0.7
+OWN_WEIGHTS = (6, 8, 16)  # by tier: short, hard prompts are rare in the public rows
+MADE_WEIGHT = 0.7
 TYPICAL_SOURCE = 400  # rows; a row of a larger source counts for less
 # Under-thinking is the worse error, so a hard row weighs more, and the hardest most.
 TIER_WEIGHTS = np.array([1, 1, 2.5])
 # These are low only on their source's own scale: a first programming puzzle or a small bug still takes thought.
 BARELY_LOW = ("leetcode", "swe-bench-verified")
+TIERED_AS_A_SET = ("arena-hard",)  # its tiers only say which version of the set a prompt came from
 # These are low because of their instruction. Their content would teach that science is easy.
 LOW_BY_INSTRUCTION = ("scitldr", "csl")
 # The routine head is sharpened and held back, since a false alarm sends hard work to low.
@@ -88,8 +90,8 @@ class Trainer:
         return Weights(
             vocabulary=self._vocabulary.terms,
             usual_shape=self._usual.tolist(),
-            hard=self.content.fit(self.tiers >= HIGH, importance * TIER_WEIGHTS[self.tiers], CONTENT_FREEDOM),
-            expert=self.content.fit(self.tiers == MAX, importance * (self.tiers >= HIGH), CONTENT_FREEDOM),
+            hard=self.content.fit(self.tiers >= HIGH, importance * TIER_WEIGHTS[self.tiers], HARD_FREEDOM),
+            expert=self.content.fit(self.tiers == MAX, importance * (self.tiers >= HIGH), EXPERT_FREEDOM),
             routine=_rescaled(routine, ROUTINE_SHARPNESS, -ROUTINE_SHARPNESS * ROUTINE_MARGIN),
             demanding=self._asking.fit(kinds == DEMANDING, emphasis, SENTENCE_FREEDOM),
             high_from=HIGH_FROM,
@@ -114,8 +116,10 @@ def _importance(rows: Sequence[Row]) -> NDArray[np.float64]:
             return 0
         if row.made:
             return MADE_WEIGHT
-        weight = OWN_WEIGHT if row.own else min(2.5, (TYPICAL_SOURCE / sizes[row.source]) ** 0.5)
-        return weight * (0.3 if row.tier == LOW and row.source in BARELY_LOW else 1)
+        if row.own:
+            return OWN_WEIGHTS[row.tier]
+        doubtful = row.source in TIERED_AS_A_SET or (row.tier == LOW and row.source in BARELY_LOW)
+        return min(2.5, (TYPICAL_SOURCE / sizes[row.source]) ** 0.5) * (0.3 if doubtful else 1)
 
     return np.array([of(row) for row in rows])
 

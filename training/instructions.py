@@ -15,12 +15,31 @@ _OBJECT = re.compile(
 )
 _ENGLISH = (
     ("", "", "", "Please ", "Can you ", "Could you please ", "Now ", "I need you to ", "Help me "),
-    ["this", "it", "the following", "the text below", "the above", "this article", "the following paragraph", "the passage above", "this email", "this document", "the following news story", "this conversation", "this abstract", "my essay", "these notes", "the review below", "this page", "the report"],
+    (
+        "this",
+        "it",
+        "the following",
+        "the text below",
+        "the above",
+        "this article",
+        "the following paragraph",
+        "the passage above",
+        "this email",
+        "this document",
+        "the following news story",
+        "this conversation",
+        "this abstract",
+        "my essay",
+        "these notes",
+        "the review below",
+        "this page",
+        "the report",
+    ),
     ("", "", "", "", " for me", " please", " in a few sentences", ", thanks"),
 )
 _CHINESE = (
     ("", "", "", "请", "帮我", "麻烦", "请把下面的内容", "上面这段，", "阅读下文，"),
-    ["这段话", "下面的文字", "以下内容", "上面的文章", "这篇新闻", "下文", "上述材料", "这封邮件", "这段摘要", "以下对话"],
+    ("这段话", "下面的文字", "以下内容", "上面的文章", "这篇新闻", "下文", "上述材料", "这封邮件", "以下对话"),
     ("", "", "", "，谢谢", "这段内容", "下面这篇文章"),
 )
 
