@@ -14,6 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
 
+from proxy.console import console_routes, sign_in_link
 from proxy.errors import Refusal
 from proxy.metering.metrics import shared_between_workers
 from proxy.server.app import create_app
@@ -90,7 +91,7 @@ class Worker:
     async def _serving(self) -> AsyncIterator[None]:
         configure_logs(self.sources.settings().log_level)
         async with Services.open(self.sources) as services:
-            self._app = create_app(services)
+            self._app = create_app(services, console_routes(services))
             _drain_on_sigterm(services)
             if self._announces:
                 await _announce(services, self.origin)
@@ -110,6 +111,7 @@ async def _announce(services: Services, origin: str) -> None:
         f"effortgate is listening on {origin}, in front of {upstreams}",
         f"  export OPENAI_BASE_URL={origin}/v1 ANTHROPIC_BASE_URL={origin}",
         f"  For agents, which send an effort that nobody chose, use {origin}/auto/v1 and {origin}/auto",
+        f"  Console, with a one-time admin sign-in: {await sign_in_link(services, origin)}",
     ]
     if services.key_required and not await services.access.has_keys():
         lines.append(NO_KEYS)

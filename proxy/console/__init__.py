@@ -1,10 +1,10 @@
 """The console: pages rendered on the server, which work without script and update live with it.
 
-`signin` says who is looking, `site` wraps every page in the same checks and headers, and each module under `pages`
+`signin` says who is looking, `site` puts every page behind the same checks and headers, and each module under `pages`
 turns a visit into what its template shows. Nothing but this file and `signin` is imported before the first visit.
 """
 
-from functools import cache
+import asyncio
 
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -17,18 +17,19 @@ __all__ = ["console_routes", "sign_in_link"]
 
 def console_routes(services: Services) -> list[BaseRoute]:
     console = _LoadedOnFirstVisit(services)
-    return [Route("/console", console), Route("/console/{page:path}", console)]
+    return [Route("/console", console), Route("/console/{rest:path}", console)]
 
 
 class _LoadedOnFirstVisit:
     def __init__(self, services: Services) -> None:
-        self._app = cache(lambda: _load(services))
+        self._services = services
+        self._app: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._app()(scope, receive, send)
+        self._app = self._app or await asyncio.to_thread(self._load)
+        await self._app(scope, receive, send)
 
+    def _load(self) -> ASGIApp:
+        from proxy.console.app import console_app
 
-def _load(services: Services) -> ASGIApp:
-    from proxy.console.app import console_app
-
-    return console_app(services)
+        return console_app(self._services)
