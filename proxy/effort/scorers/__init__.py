@@ -6,6 +6,7 @@ local model is unsure. Scoring never fails a request: without the model's answer
 
 import os
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -15,9 +16,11 @@ from proxy.effort.scorers.llm import ModelScorer, NoScore
 from proxy.effort.scorers.local import shipped_model
 from proxy.effort.scorers.score import Score, tier_of
 from proxy.settings.effort import EffortSettings
-from proxy.store.records import Records
 
-__all__ = ["Score", "Scorers", "score_locally", "scorer_endpoint"]
+if TYPE_CHECKING:  # the store is slow to import, and `effortgate score` mostly needs none
+    from proxy.store.records import Records
+
+__all__ = ["Score", "Scorers", "score_locally", "score_offline", "scorer_endpoint"]
 
 PRESETS = {"minimax": "https://api.minimax.io/v1", "minimax-cn": "https://api.minimaxi.com/v1"}
 
@@ -26,8 +29,13 @@ def score_locally(text: str) -> Score:
     return shipped_model().estimate(text).score
 
 
+def score_offline(text: str, settings: EffortSettings) -> Score:
+    """The best that the settings allow without asking a model."""
+    return score_by_keywords(text) if settings.scorer == "heuristic" else score_locally(text)
+
+
 class Scorers:
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: "Records") -> None:
         self._local = shipped_model()  # loaded now, so that no request waits for it
         self._model = ModelScorer(records)
 

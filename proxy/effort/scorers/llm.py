@@ -6,6 +6,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from cachetools import TTLCache
 
@@ -13,11 +14,13 @@ from proxy.conversation.asking import AskFailed, ModelClient, Question
 from proxy.conversation.redact import redact
 from proxy.effort.scorers.score import HIGH_FROM, MAX_FROM
 from proxy.errors import Refusal, StoreUnavailable
-from proxy.store.records import DAY, Records
+
+if TYPE_CHECKING:
+    from proxy.store.records import Records
 
 HEAD, TAIL = 3000, 1000  # characters sent from each end of a long prompt
 MAX_TOKENS = 32
-CACHE_SECONDS = 7 * DAY
+CACHE_SECONDS = 7 * 86_400
 FAILURES_BEFORE_REST = 3
 REST_SECONDS = 60
 RESTING_CALLERS = 10_000
@@ -41,7 +44,7 @@ class NoScore(Exception):
 
 
 class ModelScorer:
-    def __init__(self, records: Records, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, records: "Records", clock: Callable[[], float] = time.monotonic) -> None:
         self._records = records
         # By caller, since one caller's bad key must not rest the scorer for another.
         self._failures: TTLCache[tuple[str, str], int] = TTLCache(RESTING_CALLERS, REST_SECONDS, clock)
