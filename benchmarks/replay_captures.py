@@ -31,12 +31,16 @@ def without_effort(body: dict) -> dict:
         if name in EFFORT_FIELDS:
             value = {key: inner for key, inner in value.items() if key not in EFFORT_FIELDS[name]}
         elif name in ("input", "messages") and isinstance(value, list):
-            value = [without_effort(entry) for entry in value if not _is_marker(entry)]
-        # The proxy also asks for streamed usage, and fills in the empty reasoning that DeepSeek insists on.
-        filled = (name, value) == ("reasoning_content", "")
-        if value != {} and not filled and name not in ("reasoning_effort", "stream_options"):
+            value = [_without_level(entry) for entry in value if not _is_marker(entry)]
+        # The proxy also asks for streamed usage.
+        if value != {} and name not in ("reasoning_effort", "stream_options"):
             rest[name] = value
     return rest
+
+
+def _without_level(entry: dict) -> dict:
+    """Claude Code repeats its effort on a system message."""
+    return {name: value for name, value in entry.items() if name != "output_config"}
 
 
 def _is_marker(entry: dict) -> bool:
@@ -52,17 +56,26 @@ async def send(http: aiohttp.ClientSession, sim: Simulator, root: str, request: 
 
 
 async def check(http: aiohttp.ClientSession, sim: Simulator, direct: str, proxy: str, requests: list[dict]) -> bool:
-    """A request that the simulator refuses from the client itself must be refused alike through the proxy."""
     held, efforts = True, []
     for request in requests:
         text = json.dumps(request["body"])
         own_status, own = await send(http, sim, direct, request, text.replace(RECORDED_BADGE, ""))
         status, seen = await send(http, sim, proxy, request, text.replace(RECORDED_BADGE, OWN_BADGE))
         same = json.dumps(without_effort(seen.body)) == json.dumps(without_effort(own.body))
-        held &= same and (len(sim.requests) == 1 if status == 200 else status == own_status)
-        efforts.append(f"{own.effort}→{seen.effort}" if status == 200 else f"{status} ({seen.error})")
+        held &= same and status == 200 and len(sim.requests) == 1
+        before = own.effort if own_status == 200 else "refused"
+        efforts.append(f"{before}→{seen.effort}" if status == 200 else f"{status} ({seen.error})")
     print(f"  {requests[0]['body']['model']}: {', '.join(efforts)}")
     return held
+
+
+def with_reasoning(request: dict) -> dict:
+    """DeepSeek reasons before every reply and wants it back. The recordings' mock did not always."""
+    if request["body"]["model"].startswith("deepseek"):
+        for message in request["body"]["messages"]:
+            if message["role"] == "assistant":
+                message.setdefault("reasoning_content", "Thinking.")
+    return request
 
 
 def with_real_model(request: dict) -> dict:
@@ -79,7 +92,7 @@ async def run(folder: Path, data_dir: Path) -> dict[str, bool]:
     ):
         for file in sorted(folder.glob("*.json")):
             print(file.stem)
-            recorded = json.loads(file.read_text(encoding="utf-8"))
+            recorded = list(map(with_reasoning, json.loads(file.read_bytes())))
             made_up = "mock" in recorded[0]["body"]["model"]
             sequences = [recorded, list(map(with_real_model, recorded))] if made_up else [recorded]
             roots = (upstream.removesuffix("/v1"), f"{origin}/auto")

@@ -31,9 +31,13 @@ from proxy.simulator.client import Client
 from proxy.simulator.stories import EASY, FALSE_DONE, FEEDBACK, HARD, Story, act, storyteller
 
 Flag = Annotated[bool, Parameter(negative=())]
-MODEL = "gpt-6.2-sol"
+MODEL = "deepseek-v4-pro"  # its levels have the names of our tiers
 SCENES = {"An easy question": EASY, "A hard question": HARD, 'An agent says "done" too early': FALSE_DONE}
 SIMULATED = "The model, the judge and the costs are simulated. The proxy is the real one."
+NEXT_STEPS = """
+Next, a week of traffic:  effortgate demo --serve
+Or your own agent:        effortgate run --upstream anthropic -- claude"""
+REASONS = {"score": "chosen from the prompt", "rejected": "raised after the rejection"}
 STYLES = {"held back": "red", "judge": "yellow", "answer": "green", "effort": "cyan"}
 
 
@@ -100,13 +104,13 @@ def _sources(folder: Path, upstream: str, links: bool) -> Sources:
 async def _play(title: str, story: Story, stage: Stage) -> Scene:
     lines, effort, sim = [("user", story.prompt)], "", stage.sim
     sim.requests.clear()
-    async for heard in act(story, Client(stage.http, "responses", MODEL), f"{stage.origin}/v1"):
+    async for heard in act(story, Client(stage.http, "chat", MODEL), f"{stage.origin}/v1"):
         calls = [seen for seen in sim.requests if not seen.is_judge]
         for seen in calls:
             lines += _sent_back(seen) if seen is not calls[0] else []
             if seen.effort != effort:
                 effort = seen.effort
-                lines.append(("effort", f"{effort} (tier {heard.note['tier']}: {heard.note['reason']})"))
+                lines.append(("effort", f"{effort}, {REASONS[heard.note['reason']]}"))
         lines += [("runs", command) for command in heard.commands.values()] or [("answer", heard.text)]
         sim.requests.clear()
     return Scene(title, heard.note["tier"], effort, heard.note["verdict"], lines)
@@ -116,7 +120,8 @@ def _sent_back(seen: Seen) -> list[tuple[str, str]]:
     """What the client never saw, read from the request that reached the model."""
     feedback = next(item.text for item in reversed(seen.items) if FEEDBACK in item.text)
     first_reason = next(line for line in feedback.splitlines() if line.startswith("- "))
-    return [("held back", seen.texts("assistant")[-1]), ("judge", first_reason.removeprefix("- "))]
+    reason = first_reason.removeprefix("- ")
+    return [("held back", seen.texts("assistant")[-1]), ("judge", f"Rejected, and sent back to the model. {reason}")]
 
 
 def _show(scenes: Sequence[Scene], report: reports.Report) -> None:
@@ -129,9 +134,9 @@ def _show(scenes: Sequence[Scene], report: reports.Report) -> None:
             table.add_row(who, Text(text.replace("\n\n", "\n"), STYLES.get(who, "")))
         console.print(f"\n{number}. {scene.title}", style="bold")
         console.print(table)
-    console.print()
+    console.print("\nThe report, as `effortgate report --all` prints it\n", style="bold")
     show_report(report)
-    console.print("\nTo see a week of such traffic in the console: effortgate demo --serve", style="dim")
+    console.print(NEXT_STEPS)
 
 
 async def _serve(folder: Path, port: int, sessions: int) -> None:

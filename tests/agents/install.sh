@@ -2,7 +2,7 @@
 # Installs the agents that tests/agents runs, into the folder given. Needs Node.js 24 and Python on PATH.
 set -eu
 into=${1:?usage: install.sh FOLDER}
-node -e 'process.exit(parseInt(process.versions.node) < 24)' || { echo "The agents need Node.js 24." >&2; exit 1; }
+node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' || { echo "The agents need Node.js 24." >&2; exit 1; }
 mkdir -p "$into/node/bin" "$into/dsh"
 [ -e "$into/node/bin/node" ] || ln -s "$(command -v node)" "$into/node/bin/node"
 

@@ -33,7 +33,7 @@ def test_the_demo_says_it_is_simulated_and_leaves_the_users_settings_and_folders
     done = subprocess.run(DEMO, capture_output=True, text=True, env=environment | {"EFFORTGATE_EFFORT__LEVEL": "max"})
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
     assert "simulated" in done.stdout.splitlines()[0]
-    assert "tier low" in done.stdout
+    assert "low, chosen from the prompt" in done.stdout
     assert "Verdicts: 1 accepted, 1 rejected" in done.stdout
 
 
