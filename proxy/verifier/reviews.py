@@ -1,5 +1,7 @@
 """The details behind a verdict, kept for the console. They hold the judge's words, so they expire like other text."""
 
+from collections.abc import Collection
+
 import msgspec
 from msgspec import Struct, field
 
@@ -34,20 +36,28 @@ class Review(Struct, kw_only=True):
 
 
 def keep_review(records: Records, request_id: str, attempt: int, review: Review, days: int) -> None:
-    records.put(f"verifier:review:{request_id}:{attempt}", msgspec.json.encode(review), days * DAY, review.session)
+    records.put(_key("review", request_id, attempt), msgspec.json.encode(review), days * DAY, review.session)
 
 
 def keep_best_of(records: Records, request_id: str, attempt: int, session: str, held: Tournament, days: int) -> None:
-    records.put(f"verifier:best-of:{request_id}:{attempt}", msgspec.json.encode(held), days * DAY, session)
+    records.put(_key("best-of", request_id, attempt), msgspec.json.encode(held), days * DAY, session)
+
+
+async def read_reviews(records: Records, wanted: Collection[tuple[str, int]]) -> dict[tuple[str, int], Review]:
+    """By request id and attempt. Show one only to admins, and to the caller that it names."""
+    stored = await records.get_many([_key(kind, *stop) for stop in wanted for kind in ("review", "best-of")])
+    found = {}
+    for stop in wanted:
+        if review := stored.get(_key("review", *stop)):
+            found[stop] = msgspec.json.decode(review, type=Review)
+            if best_of := stored.get(_key("best-of", *stop)):
+                found[stop].best_of = msgspec.json.decode(best_of, type=Tournament)
+    return found
 
 
 async def read_review(records: Records, request_id: str, attempt: int) -> Review | None:
-    """Show it only to admins, and to the caller that it names."""
-    review_key, best_of_key = (f"verifier:{kind}:{request_id}:{attempt}" for kind in ("review", "best-of"))
-    stored = await records.get_many([review_key, best_of_key])
-    if review_key not in stored:
-        return None
-    review = msgspec.json.decode(stored[review_key], type=Review)
-    if best_of_key in stored:
-        review.best_of = msgspec.json.decode(stored[best_of_key], type=Tournament)
-    return review
+    return (await read_reviews(records, [(request_id, attempt)])).get((request_id, attempt))
+
+
+def _key(kind: str, request_id: str, attempt: int) -> str:
+    return f"verifier:{kind}:{request_id}:{attempt}"

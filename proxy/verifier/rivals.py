@@ -4,8 +4,10 @@ Only the results of `verifier.candidate_tools` are read. A file or a web page ca
 """
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -63,14 +65,14 @@ def delegations(work: Work, tools: Sequence[str]) -> Iterator[tuple[Call, Result
     for message in work.steps:
         calls.update((call.id, call) for call in message.calls)  # some servers use an id again
         for result in message.results:
-            if (call := calls.get(result.call_id)) and not result.is_error and _is_one_of(call, tools):
+            if (call := calls.get(result.call_id)) and not result.is_error and is_one_of(call.name, tools):
                 yield call, result
 
 
 def plan_changes(work: Work, tools: Sequence[str]) -> list[Call]:
     """The calls that wrote a to-do list or plan which differs from the one before."""
     changes: list[Call] = []
-    for call in (call for message in work.steps for call in message.calls if _is_one_of(call, tools)):
+    for call in (call for message in work.steps for call in message.calls if is_one_of(call.name, tools)):
         if not changes or "".join(call.arguments.split()) != "".join(changes[-1].arguments.split()):
             changes.append(call)
     return changes
@@ -80,8 +82,13 @@ def fingerprint(*evidence: object) -> str:
     return hashlib.sha256(repr(evidence).encode()).hexdigest()[:32]
 
 
-def _is_one_of(call: Call, tools: Sequence[str]) -> bool:
-    return any(fnmatchcase(call.name.lower(), pattern.lower()) for pattern in tools)
+def is_one_of(name: str, tools: Sequence[str]) -> bool:
+    return _matcher(tuple(tools)).match(name) is not None
+
+
+@lru_cache(maxsize=16)
+def _matcher(tools: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, tools)) or "(?!)", re.IGNORECASE)
 
 
 def _group_in(text: str) -> Group | None:
