@@ -1,4 +1,4 @@
 """Fuzzes effortgate's own parsers with atheris: `python -m tests.fuzz --help`.
 
-A target takes bytes and raises only on a fault. `findings/TARGET/` holds inputs that once did, and the tests replay them.
+A target takes bytes and raises only on a fault. The tests replay `findings/TARGET/`: inputs that once did.
 """

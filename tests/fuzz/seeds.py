@@ -1,4 +1,4 @@
-"""Where fuzzing starts: the simulator's traffic, and a mutator that keeps JSON valid so that it gets past the decoder."""
+"""Where fuzzing starts: the simulator's traffic, and a mutator that keeps JSON valid, to get past the decoder."""
 
 import asyncio
 import json
