@@ -61,6 +61,13 @@ def stacked(amounts: Mapping[str, float]) -> list[Span]:
     return spans
 
 
+def spaced(shares: Sequence[float]) -> list[tuple[float, float]]:
+    """The points of a curve of values from 0 to 1."""
+    return [
+        (round(100 * (place + 0.5) / len(shares), 2), round(100 * (1 - share), 2)) for place, share in enumerate(shares)
+    ]
+
+
 def _ticks(low: float, high: float, place: Callable[[float], float]) -> list[float]:
     """Zero, and each end that leaves room for its label."""
     return [0, *(end for end in (low, high) if abs(place(end) - place(0)) > 12)]

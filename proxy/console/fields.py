@@ -23,18 +23,25 @@ class Field:
     empty: str = ""  # what having no value means
 
     @property
+    def suggestions(self) -> str:
+        """The id of the page's list of values to pick from."""
+        return "presets" if self.kind == "address" else "models" if self.name == "verifier.model" else ""
+
+    @property
     def choices(self) -> tuple[str, ...]:
         section, name = self.name.split(".")
         model = Settings.model_fields[section].default
         annotation = type(model).model_fields[name].annotation
         return get_args(annotation if get_origin(annotation) is Literal else get_args(annotation)[0])
 
-    def text(self, settings: Settings) -> str:
-        """A key is never read back."""
+    def text(self, settings: Settings, *, in_full: bool) -> str:
+        """A key is never read back. An address may have one in its query, which is for admins alone."""
         value = value_of(settings, self.name)
         if self.kind == "switch":
             return "on" if value else ""
-        return "" if value is None or self.kind == "key" else str(value)
+        if value is None or self.kind == "key":
+            return ""
+        return str(value).partition("?")[0] if self.kind == "address" and not in_full else str(value)
 
     def parse(self, text: str) -> str | bool | None:
         if len(text) > (longest := LONGEST.get(self.kind, LONGEST_TEXT)):

@@ -1,12 +1,12 @@
 """How figures read on a page."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from proxy.metering.reports import Range, Session, Totals
+from proxy.metering.reports import Call, Range, Session, Totals
 
 MINUS = "\u2212"
 
@@ -29,6 +29,20 @@ def usd_range(amounts: Range | None) -> str:
 
 def cost(totals: Totals | Session) -> str:
     return f"{usd(totals.priced_cost)} + unknown" if totals.cost is None and totals.priced_cost else usd(totals.cost)
+
+
+def cost_of(calls: Sequence[Call]) -> float | None:
+    """A call that used no tokens cost nothing, whatever its model's price."""
+    unpriced = any(call.cost is None and (call.input_tokens or call.output_tokens) for call in calls)
+    return None if unpriced else sum(call.cost or 0 for call in calls)
+
+
+def score(value: float) -> str:
+    return f"{value:.2f}"
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
 def short(number: float) -> str:
@@ -63,6 +77,8 @@ def segment(text: str) -> str:
     return quote(text, safe="")
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (usd, usd_range, cost, short, whole, percent, counted, duration, moment, segment)
-}
+_FILTERS: tuple[Callable[..., Any], ...] = (
+    *(usd, usd_range, cost, cost_of, score, listed),
+    *(short, whole, percent, counted, duration, moment, segment),
+)
+FILTERS = {each.__name__: each for each in _FILTERS}

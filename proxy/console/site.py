@@ -12,9 +12,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from proxy.console.charts import spaced, stacked
 from proxy.console.formats import FILTERS
 from proxy.console.signin import viewer_with
 from proxy.console.visit import Page, Visit
+from proxy.effort.scorers.score import HIGH_FROM, MAX_FROM, tier_of
 from proxy.errors import Refusal
 from proxy.server.services import Services
 
@@ -22,6 +24,7 @@ Handler = Callable[[Visit], Awaitable[Page | Response]]
 MAX_FORM_BYTES = 2**20  # a long prompt for the score box, percent-encoded
 MAX_FORM_FIELDS = 100
 FORM_SECONDS = 30
+LANES = 2  # threads that pages may use at once; the database's and the loop's other threads stay free for traffic
 STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -37,6 +40,7 @@ HEADERS = {
 class Site:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._lanes = asyncio.Semaphore(LANES)
         self._templates = Environment(
             loader=FileSystemLoader(Path(__file__).with_name("templates")),
             autoescape=True,
@@ -46,17 +50,23 @@ class Site:
             lstrip_blocks=True,
         )
         self._templates.filters.update(FILTERS)
-        self._templates.globals["version"] = zlib.crc32(b"".join(map(read_static, STATIC)))
+        self._templates.globals.update(
+            version=zlib.crc32(b"".join(map(read_static, STATIC))),
+            spaced=spaced,
+            stacked=stacked,
+            tier_of=tier_of,
+            tier_marks=(HIGH_FROM / 100, MAX_FROM / 100),
+        )
 
     def route(self, method: str, path: str, handler: Handler, *, for_anyone: bool = False) -> Route:
         async def endpoint(request: Request) -> Response:
-            visit = Visit(self._services, request)
+            visit = Visit(self._services, request, self._lanes)
             try:
                 await _admit(visit, for_anyone)
                 answer = await handler(visit)
             except Refusal as refusal:
                 answer = _refused(refusal)
-            response = answer if isinstance(answer, Response) else await asyncio.to_thread(self._render, visit, answer)
+            response = answer if isinstance(answer, Response) else await visit.compute(self._render, visit, answer)
             response.headers.update(HEADERS)
             return response
 
@@ -97,7 +107,11 @@ def _check_origin(visit: Visit) -> None:
     if site := headers.get("sec-fetch-site"):
         ours = site == "same-origin"
     else:
-        ours = headers.get("origin") in (None, visit.origin, *(f"{s}://{headers.get('host')}" for s in ("http", "https")))
+        ours = headers.get("origin") in (
+            None,
+            visit.origin,
+            *(f"{s}://{headers.get('host')}" for s in ("http", "https")),
+        )
     if not ours:
         raise Refusal(403, "foreign_origin", "This form was sent from another site. Nothing was changed.")
 

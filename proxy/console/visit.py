@@ -1,17 +1,22 @@
 """What a page is given, and what it gives back."""
 
-from collections.abc import Mapping
+import asyncio
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from sqlalchemy import Connection
 from starlette.requests import Request
 
 from proxy.console.signin import LINK_ADMIN, Viewer
 from proxy.errors import Refusal
 from proxy.server.services import Services
 
-LARGEST_NUMBER = 10**9
+T = TypeVar("T")
+HOME = "/console"
+LARGEST_NUMBER = 10**7  # so that an offset of that many pages fits the database's integers
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,28 @@ class Page:
 class Visit:
     services: Services
     request: Request
+    lanes: asyncio.Semaphore  # shared by all visits
     viewer: Viewer = field(default_factory=Viewer)
     form: Mapping[str, str] = field(default_factory=dict)
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        async with self.lanes:
+            return await self.services.database.read(work)
+
+    async def compute(self, work: Callable[..., T], *arguments: object) -> T:
+        async with self.lanes:
+            return await asyncio.to_thread(work, *arguments)
+
+    @property
+    def address(self) -> str:
+        scope = self.request.scope
+        return str(b"?".join(filter(None, (scope["raw_path"], scope["query_string"]))), "latin-1")
+
+    @property
+    def after_sign_in(self) -> str:
+        """The page that was asked for, and never another site."""
+        wanted = self.form.get("next") or self.query.get("next") or (self.address if not self.form else "")
+        return wanted if re.fullmatch(rf"{HOME}(?!/sign-)([/?#][!-~]*)?", wanted) else HOME
 
     @property
     def query(self) -> Mapping[str, str]:

@@ -1,14 +1,10 @@
 """Signing in and out."""
 
-import re
-
 from starlette.responses import RedirectResponse, Response
 
 from proxy.console import signin
-from proxy.console.visit import Page, Visit
+from proxy.console.visit import HOME, Page, Visit
 from proxy.errors import Refusal
-
-HOME = "/console"
 
 
 async def show(visit: Visit) -> Page | Response:
@@ -24,8 +20,7 @@ async def show(visit: Visit) -> Page | Response:
 
 async def enter(visit: Visit) -> Response:
     cookie = await signin.sign_in_by_key(visit.services, visit.form.get("key", ""))
-    wanted = visit.form.get("next", "")
-    return _welcome(visit, cookie, wanted if re.fullmatch(r"/console([/?#][!-~]*)?", wanted) else HOME)
+    return _welcome(visit, cookie, visit.after_sign_in)
 
 
 async def leave(visit: Visit) -> Response:

@@ -36,7 +36,7 @@ async def _page(visit: Visit, made: tuple[str, str] | None = None, refusal: Refu
     services, own = visit.services, visit.viewer.confined_to
     keys = [key for key in await services.access.list_keys() if own in (None, key.id)]
     month = reports.Scope(since=(time.time() // DAY - 29) * DAY, caller=own)
-    groups = await services.database.read(lambda db: reports.grouped(db, month, "caller"))
+    groups = await visit.read(lambda db: reports.grouped(db, month, "caller"))
     context = {
         "keys": sorted(keys, key=lambda key: key.revoked_at is not None),
         "used": {group.name: group.totals for group in groups},

@@ -1,14 +1,15 @@
 """The front page: what the proxy did over a stretch of time."""
 
+import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from cachetools import TTLCache
+from cachetools import LRUCache
 from sqlalchemy import Connection, func, select
 
 from proxy.console.charts import Chart, Span, chart, stacked
-from proxy.console.formats import cost, percent, usd, usd_range, whole
+from proxy.console.formats import cost, listed, percent, usd, usd_range, whole
 from proxy.console.visit import Page, Visit
 from proxy.errors import Refusal
 from proxy.metering import reports
@@ -18,7 +19,16 @@ from proxy.store.tables.ledger import ledger
 
 TIERS = ("off", "low", "high", "max", "none")
 VERDICTS = ("accepted", "rejected", "unverified")
-SHARED_SECONDS = 4  # open pages share one reading of the ledger for this long
+SHARED_SECONDS = 4  # open pages share one reading of the ledger for this long,
+REST_FACTOR = 50  # or for this many times as long as it took, which holds it to about 2% of a core
+METHODS = {
+    "unchanged": "No call's effort was changed.",
+    "measured": "Measured against like calls that kept the client's effort, with a 95% interval.",
+    "published": "Scaled by the least and the most that published measurements show between the levels. "
+    "A control group measures it on your own traffic.",
+    "mixed": "Measured against like calls where there are enough, and scaled by published ratios elsewhere.",
+    "not enough data": "Too few calls can be compared to estimate a saving.",
+}
 
 
 @dataclass(frozen=True)
@@ -44,35 +54,44 @@ PERIODS = {
 
 class Overview:
     def __init__(self) -> None:
-        self._recent: TTLCache[tuple[str | None, str], Page] = TTLCache(100, SHARED_SECONDS)
+        self._recent: LRUCache[tuple[str | None, str], tuple[float, Page]] = LRUCache(100)  # each with its expiry
+        self._polling = asyncio.Lock()
 
     async def show(self, visit: Visit) -> Page:
         caller, chosen = key = visit.viewer.confined_to, visit.query.get("period", "")
         if chosen and chosen not in PERIODS:
             raise Refusal(400, "invalid_query", f"period must be one of {', '.join(PERIODS)}.")
-        page = self._recent.get(key) if visit.is_poll else None
-        if page is None:
-            page = self._recent[key] = await visit.services.database.read(lambda db: _read(db, caller, chosen))
+        if not visit.is_poll:
+            return await self._fresh(visit, caller, chosen)
+        async with self._polling:
+            expiry, page = self._recent.get(key, (0, None))
+            return page if page and time.monotonic() < expiry else await self._fresh(visit, caller, chosen)
+
+    async def _fresh(self, visit: Visit, caller: str | None, chosen: str) -> Page:
+        began = time.monotonic()
+        page = await visit.read(lambda db: _read(db, caller, chosen))
+        rest = min(max(SHARED_SECONDS, REST_FACTOR * (time.monotonic() - began)), 60)
+        self._recent[caller, chosen] = began + rest, page
         return page
 
 
 def _read(connection: Connection, caller: str | None, chosen: str) -> Page:
     latest = reports.list_sessions(connection, Scope(caller=caller), limit=6).sessions
-    if not latest:
-        return Page("welcome")
     now = time.time()
-    chosen = chosen or _fitting(connection, now, latest[0].last_at)
+    chosen = chosen or _fitting(connection, now, latest[0].last_at if latest else now)
     period = PERIODS[chosen]
     starts = period.starts(now)
     scope = Scope(since=starts[0], caller=caller)
     summary = reports.summary(connection, scope)
+    if not latest and not summary.totals.calls:
+        return Page("welcome")
     points = [point for point in reports.series(connection, scope, period.step) if point.start in starts]
     context = {
         "periods": PERIODS,
         "period": period,
         "starts": starts,
         "summary": summary,
-        "points": points,
+        "methods": METHODS,
         "charts": _charts(starts, points),
         "tier_mix": {tier: count for tier in TIERS if (count := sum(point.tiers.get(tier, 0) for point in points))},
         "latest": latest,
@@ -119,4 +138,4 @@ def _cache(point: Point) -> tuple[Sequence[Span], str]:
 
 
 def _counts(counts: Mapping[str, int]) -> tuple[Sequence[Span], str]:
-    return stacked(counts), ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+    return stacked(counts), listed(counts)

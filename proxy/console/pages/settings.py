@@ -8,13 +8,13 @@ from proxy.console.fields import FORMS, Form
 from proxy.console.pages.trials import try_judge
 from proxy.console.visit import Page, Visit
 from proxy.errors import Refusal
-from proxy.server.live_settings import value_of
+from proxy.server.live_settings import KEYS, value_of
 from proxy.settings.upstreams import PRESETS
 
 
 async def show(visit: Visit) -> Page:
     await visit.services.live.refresh()  # another replica may have taken the change that leads here
-    return _page(visit, saved=visit.query.get("saved"))
+    return _page(visit, saved=visit.query.get("saved"), dropped="dropped" in visit.query)
 
 
 async def save(visit: Visit) -> Page | Response:
@@ -22,6 +22,7 @@ async def save(visit: Visit) -> Page | Response:
     name, action, live = visit.form.get("form", ""), visit.form.get("action"), visit.services.live
     if name not in FORMS:
         raise Refusal(400, "invalid_form", f"form must be one of {', '.join(FORMS)}.")
+    keys = [key for key in KEYS if key in live.stored and f"remove:{key}" not in visit.form]
     try:
         if action == "reset":
             await live.reset([field.name for field in FORMS[name].fields])
@@ -29,9 +30,10 @@ async def save(visit: Visit) -> Page | Response:
             await live.update(_changes(visit, FORMS[name]))
     except Refusal as refusal:
         return _page(visit, refusal.status, refused=name, refusal=refusal)
+    dropped = action != "reset" and any(key not in live.stored for key in keys)
     if action == "test":
-        return _page(visit, saved=name, trial=await try_judge(visit))
-    return RedirectResponse(f"/console/settings?saved={name}#{name}", 303)
+        return _page(visit, saved=name, dropped=dropped, trial=await try_judge(visit))
+    return RedirectResponse(f"/console/settings?saved={name}{'&dropped' if dropped else ''}#{name}", 303)
 
 
 def _changes(visit: Visit, form: Form) -> Mapping[str, object]:
@@ -52,4 +54,4 @@ def _changes(visit: Visit, form: Form) -> Mapping[str, object]:
 
 def _page(visit: Visit, status: int = 200, **news: object) -> Page:
     context = {"forms": FORMS, "presets": PRESETS, "value_of": value_of, "live": visit.services.live}
-    return Page("settings", context | dict.fromkeys(("saved", "refused", "refusal", "trial")) | news, status)
+    return Page("settings", context | dict.fromkeys(("saved", "dropped", "refused", "refusal", "trial")) | news, status)

@@ -10,6 +10,7 @@ from proxy.taste import Ruling
 from proxy.taste.fields import explain
 
 INBOX_PAGE = 50
+QUEUE_PAGE = 10  # of each kind; a revision may have hundreds of votes
 
 
 async def show(visit: Visit, refusal: Refusal | None = None) -> Page:
@@ -19,6 +20,7 @@ async def show(visit: Visit, refusal: Refusal | None = None) -> Page:
     proposed = {(each.domain, each.rule_id): each for each in rules.proposals}
     context = {
         "queue": queue,
+        "shown": QUEUE_PAGE,
         "rules": [(*name, standing.get(name), proposed.get(name)) for name in sorted(standing | proposed)],
         "warning": rules.warning,
         "refusal": refusal,

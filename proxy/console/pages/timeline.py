@@ -1,5 +1,6 @@
 """One session: its turns, their replies, and the calls and reviews behind each."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,14 +8,16 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, func, select
 
 from proxy.console.visit import Page, Visit
-from proxy.conversation.transcript import Shown, shown_text
+from proxy.conversation.transcript import Shown, shown_texts
 from proxy.errors import Refusal
 from proxy.metering import reports
 from proxy.metering.reports import Call, Scope
 from proxy.store.tables.ledger import ledger
-from proxy.verifier.reviews import Review, read_review
+from proxy.verifier.reviews import Review, Tournament, read_reviews
 
 PAGE = 60  # replies
+LIVE_SECONDS = 3600  # a session that has been quiet for longer is not watched
+KINDS = {"answer": "", "draft": "Draft", "candidate": "Lost sample", "side": "Side call", "relay": "Relayed"}
 # What the ledger's word for the choice of effort means. Others are shown as they are.
 REASONS = {
     "score": "from the request's score",
@@ -89,15 +92,20 @@ async def show(visit: Visit) -> Page:
     services, viewer = visit.services, visit.viewer
     scope = Scope(session=visit.request.path_params["session"], caller=viewer.confined_to)
     caller, wanted = visit.query.get("caller"), visit.query.get("reply")
-    timeline = await services.database.read(lambda db: _read(db, scope, caller, wanted))
+    timeline = await visit.read(lambda db: _read(db, scope, caller, wanted))
     may_read = viewer.may_read_text_of(timeline.session.caller)
     with_text = may_read and services.settings.console.keep_text
-    for reply in (reply for turn in timeline.turns for reply in turn.replies):
-        for attempt in {call.attempt for call in reply.calls if call.verdict}:
-            if review := await read_review(services.records, reply.id, attempt):
-                reply.reviews[attempt] = _as_allowed(review, may_read, with_text)
-        reply.shown = await shown_text(services.records, reply.id) if with_text else None
-    return Page("timeline", {"timeline": timeline, "may_read": may_read, "reasons": REASONS, "flags": reports.FLAGS})
+    replies = {reply.id: reply for turn in timeline.turns for reply in turn.replies}
+    judged = {(call.request_id, call.attempt) for reply in replies.values() for call in reply.calls if call.verdict}
+    for (request_id, attempt), review in (await read_reviews(services.records, judged)).items():
+        replies[request_id].reviews[attempt] = _as_allowed(review, may_read, with_text)
+    for request_id, shown in (await shown_texts(services.records, replies if with_text else ())).items():
+        replies[request_id].shown = shown
+    is_live = not timeline.later and time.time() - timeline.session.last_at < LIVE_SECONDS
+    words = {"kinds": KINDS, "reasons": REASONS, "flags": reports.FLAGS}
+    # Updates name the page, which may not stay the last one.
+    watched = visit.link(reply=next(iter(replies), None)) if is_live else None
+    return Page("timeline", {"timeline": timeline, "may_read": may_read, "watched": watched, **words})
 
 
 def _read(connection: Connection, scope: Scope, caller: str | None, wanted: str | None) -> Timeline:
@@ -110,15 +118,14 @@ def _read(connection: Connection, scope: Scope, caller: str | None, wanted: str 
     scope = replace(scope, caller=session.caller)
     in_order = select(row.request_id).where(*scope.of_rows()).group_by(row.request_id)
     ids = list(connection.scalars(in_order.order_by(func.max(row.turn), func.min(row.at))))
-    last_page = max(len(ids) - PAGE, 0)
-    start = min(ids.index(wanted), last_page) if wanted in ids else last_page
+    start = (ids.index(wanted) if wanted in ids else max(len(ids) - 1, 0)) // PAGE * PAGE
     return Timeline(
         session,
         [each.caller for each in sessions if each is not session],
         reports.summary(connection, scope),
         _turns(connection, scope, ids[start : start + PAGE]),
-        ids[max(start - PAGE, 0)] if start else None,
-        ids[start + PAGE] if start < last_page else None,
+        ids[start - PAGE] if start else None,
+        ids[start + PAGE] if start + PAGE < len(ids) else None,
     )
 
 
@@ -137,8 +144,16 @@ def _turns(connection: Connection, scope: Scope, ids: Sequence[str]) -> list[Tur
 def _as_allowed(review: Review, may_read: bool, with_text: bool) -> Review:
     if may_read:
         return review if with_text else replace(review, draft="")
+    # Copied field by field, so that a new field stays private until it is named here.
     figures = Review(caller_id=review.caller_id, session=review.session, judge=review.judge, why=review.why)
+    figures.tournaments, figures.best_of = [_unnamed(held) for held in review.tournaments], review.best_of
+    figures.progress = review.progress and replace(review.progress, reason="")
     if check := review.check:
         criteria = {name: replace(each, reason="") for name, each in check.criteria.items()}
         figures.check = replace(check, criteria=criteria, violations=[])
     return figures
+
+
+def _unnamed(held: Tournament) -> Tournament:
+    names = [f"candidate {place + 1}" for place in range(len(held.ids))]
+    return replace(held, ids=names, labels=names)

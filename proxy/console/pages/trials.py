@@ -25,8 +25,8 @@ LISTING_SECONDS = 5
 TRIAL_SECONDS = 60
 MAX_MODELS = 2000
 TRIAL = {
-    "candidate_a": 'I changed add() to return a + b and ran pytest.\n$ pytest\n3 passed in 0.02s\nexit code 0',
-    "candidate_b": 'I changed nothing, and it should work.\n$ pytest\nFAILED test_add - assert -1 == 5\nexit code 1',
+    "candidate_a": "I changed add() to return a + b and ran pytest.\n$ pytest\n3 passed in 0.02s\nexit code 0",
+    "candidate_b": "I changed nothing, and it should work.\n$ pytest\nFAILED test_add - assert -1 == 5\nexit code 1",
     "criteria": ["The output shows that the tests pass."],
     "repeats": 1,
 }
@@ -51,7 +51,7 @@ async def score(visit: Visit) -> Page:
     """Never asks a model, so typing costs nothing and sends nothing anywhere."""
     scorer = score_by_keywords if visit.services.settings.effort.scorer == "heuristic" else score_locally
     prompt = visit.form.get("prompt", "")
-    return Page("score", {"score": await asyncio.to_thread(scorer, prompt) if prompt else None})
+    return Page("score", {"score": await visit.compute(scorer, prompt) if prompt else None})
 
 
 async def try_judge(visit: Visit) -> Trial:
@@ -60,7 +60,9 @@ async def try_judge(visit: Visit) -> Trial:
     began = time.perf_counter()
     try:
         async with asyncio.timeout(TRIAL_SECONDS):
-            found = await run_tool(visit.services, visit.viewer.caller, "verifier_compare", {"problem": problem, **TRIAL})
+            found = await run_tool(
+                visit.services, visit.viewer.caller, "verifier_compare", {"problem": problem, **TRIAL}
+            )
     except Refusal as refusal:
         no_model = "Name a model first. There is no agent here to borrow one from."
         return Trial(error=no_model if refusal.code == "no_judge" else refusal.message)
