@@ -22,7 +22,7 @@ def main(path: Path, max_chars: int) -> None:
             run = labelled.run(())
             evidence = pack(run, max_chars)
             seconds.append(time.process_time() - start)
-        timings.append((run.size, 1000 * median(seconds)))
+        timings.append((sum(map(len, run.texts)), 1000 * median(seconds)))
         sizes.append(len(evidence.task) + len(evidence.earlier) + len(evidence.steps))
         labels = set(re.findall(r"^⟦([^⟧]*)⟧", evidence.steps, re.MULTILINE))
         numbers = {piece.step for piece in run.pieces}

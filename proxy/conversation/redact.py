@@ -1,14 +1,19 @@
-"""Takes secrets out of text before it reaches a judge or the store. Time is linear in the text: all of it is RE2."""
+"""Takes secrets out of text before it reaches a judge or the store. Time is linear in the text: all of it is RE2.
 
-from collections.abc import Sequence
+RE2 lets other threads run while it searches. Encoding and decoding do not, so they go a block at a time.
+"""
+
+import codecs
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, AnyStr
 
 import re2
 
 from proxy.errors import Refusal
 
 MASK = b"[redacted]"
+BLOCK = 2**17  # no single pass over this much keeps the event loop waiting for long
 
 _NAME = (
     r"(?i:secret|passw(?:or)?d|passphrase|_pass|_pwd|token|credentials?|cookie"
@@ -44,13 +49,13 @@ _CODE = re2.compile(
 
 def redact(text: str, patterns: Sequence[str] = ()) -> str:
     """`patterns` are users' own, in RE2 syntax; whatever they match is masked whole."""
-    data = text.encode(errors="replace")
+    data = b"".join([block.encode(errors="replace") for block in _blocks(text)])
     spans = [match.span() for pattern in patterns for match in compile_pattern(pattern).finditer(data)]
     for match in _SECRETS.finditer(data):
         start, end = match.span(match.lastindex)
         if not _CODE.fullmatch(data[start:end]):
             spans.append(_inside_quotes(data, start, end))
-    return _masked(data, spans).decode(errors="replace")
+    return "".join(codecs.iterdecode(_blocks(_masked(data, spans)), "utf-8", errors="replace"))
 
 
 @lru_cache(maxsize=256)
@@ -62,6 +67,10 @@ def compile_pattern(pattern: str) -> Any:
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
         raise Refusal(400, "invalid_pattern", f"A redaction pattern is not valid RE2: {cause}") from None
+
+
+def _blocks(text: AnyStr) -> Iterator[AnyStr]:
+    return (text[start : start + BLOCK] for start in range(0, len(text), BLOCK))
 
 
 def _inside_quotes(data: bytes, start: int, end: int) -> tuple[int, int]:

@@ -9,6 +9,7 @@ import msgspec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 MAX_RULES = 100  # a domain's rules all go into every one of its conversations
+MAX_FAULTS = 10  # named in one message
 # Controls, direction marks and invisible tags: a model would read what a reviewer cannot see.
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e01ef]")
 
@@ -59,7 +60,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def explain(error: ValidationError) -> str:
-    faults = (
-        (".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")) for fault in error.errors()
-    )
-    return "; ".join(f"{place}: {message}" if place else message for place, message in faults)
+    first = error.errors(include_url=False)[:MAX_FAULTS]
+    faults = ((".".join(map(str, fault["loc"]))[:100], fault["msg"].removeprefix("Value error, ")) for fault in first)
+    more = f"; and {error.error_count() - len(first)} more" if error.error_count() > len(first) else ""
+    return "; ".join(f"{place}: {message}" if place else message for place, message in faults) + more

@@ -12,6 +12,7 @@ from proxy.verifier.fitting import shorten
 from proxy.verifier.judge import Judge, Query, Reading, together
 from proxy.verifier.prompts import as_data, fill, material, tagged
 from proxy.verifier.results import (
+    TASTE,
     TIE,
     Comparison,
     CriterionCheck,
@@ -37,7 +38,6 @@ Criteria = Mapping[str, str]
 Rules = Sequence[tuple[str, str]]
 SLOT_TAGS = ("score_A", "score_B")
 BASELINE = "No work was done."
-TASTE = "team rules"
 REASON_CHARS = 600
 
 

@@ -1,6 +1,5 @@
 """Scores labelled runs with the gate's own session check. Each result is stored at once, so a second start resumes."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,7 +12,7 @@ from proxy.errors import Refusal
 from proxy.store.records import DAY
 from proxy.verifier.accuracy import Accuracy, Scored, measure
 from proxy.verifier.checks import check_session, session_queries
-from proxy.verifier.evidence import Evidence, pack
+from proxy.verifier.evidence import Evidence, fingerprint, pack
 from proxy.verifier.judge import Judge, JudgeFailed, together
 from proxy.verifier.labelled import Labelled, read_labelled
 from proxy.verifier.results import SessionCheck, Stats
@@ -113,7 +112,7 @@ class Evaluation:
     def _key(self, evidence: Evidence) -> str:
         """Another judge, effort, criterion or prompt gives another key."""
         digests = map(self.judge.digest, session_queries(evidence, self.judge.settings.verifier.criteria))
-        return f"verifier:eval:{self.judge.caller_id}:{hashlib.sha256(''.join(digests).encode()).hexdigest()}"
+        return f"verifier:eval:{self.judge.caller_id}:{fingerprint(digests)}"
 
 
 def _plus(total: float | None, more: float | None) -> float | None:

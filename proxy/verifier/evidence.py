@@ -4,9 +4,11 @@ Bulky output gives way first. Only when not even a line for each step fits are t
 """
 
 import asyncio
+import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,6 +27,7 @@ LEAST_STEPS = 700  # characters for the notes, the last step and the final reply
 SHORT_VALUE = 200
 NOTE_ROOM = 120  # for the lines that say what was left out
 ON_LOOP_CHARS = 20_000  # less than this is packed sooner than a thread would start
+TEXT_OVERHEAD = 200  # a text costs about as much as this many more characters
 EXIT_FIELDS = ("returncode", "exit_code")  # the label says it already
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 T = TypeVar("T")
@@ -45,8 +48,8 @@ class Run(Struct):
         return max((piece.step for piece in self.pieces), default=0)
 
     @property
-    def size(self) -> int:
-        return len(self.task) + len(self.earlier) + sum(len(piece.text) + len(piece.label) for piece in self.pieces)
+    def texts(self) -> Iterator[str]:
+        return chain((self.task, self.earlier), (piece.text for piece in self.pieces))
 
 
 class Evidence(Struct):
@@ -64,16 +67,27 @@ def clean(text: str, patterns: Sequence[str]) -> str:
     return as_data(redact(text, patterns))
 
 
-async def off_loop(size: int, function: Callable[..., T], *arguments: Any) -> T:
-    return function(*arguments) if size < ON_LOOP_CHARS else await asyncio.to_thread(function, *arguments)
+def fingerprint(texts: Iterable[str]) -> str:
+    whole = hashlib.sha256()
+    for text in texts:
+        whole.update(b"%d:" % len(text))
+        whole.update(text.encode(errors="replace"))
+    return whole.hexdigest()[:32]
 
 
-async def gather_run(work: Work, reply: Message | None, patterns: Sequence[str]) -> Run:
-    size = len(work.task) + sum(map(len, work.earlier))
-    for message in (*work.steps, reply) if reply else work.steps:
-        if (size := size + _size(message)) >= ON_LOOP_CHARS:
-            break
-    return await off_loop(size, read_run, work, reply, patterns)
+async def off_loop(texts: Iterable[str | bytes], function: Callable[..., T], *arguments: Any) -> T:
+    """In a thread, unless the `texts` that it works on are few and short. They are counted only that far."""
+    if any(size >= ON_LOOP_CHARS for size in accumulate(len(text) + TEXT_OVERHEAD for text in texts)):
+        return await asyncio.to_thread(function, *arguments)
+    return function(*arguments)
+
+
+def texts_of(work: Work, *replies: Message) -> Iterator[str]:
+    yield from (work.task, *work.earlier)
+    for message in chain(work.steps, replies):
+        yield from message.texts
+        yield from (call.arguments for call in message.calls)
+        yield from (result.text for result in message.results)
 
 
 def read_run(work: Work, reply: Message | None = None, patterns: Sequence[str] = ()) -> Run:
@@ -166,9 +180,10 @@ def _summary(dropped: Sequence[Piece]) -> str:
 
 def step_of(messages: Sequence[Message], calls: Sequence[Call]) -> list[int]:
     """The step in which each of `calls` was made, and then the last step."""
-    numbered = list(_numbered(messages))
-    steps = {id(call): step for step, message in numbered for call in message.calls}
-    return [*(steps[id(call)] for call in calls), numbered[-1][0]]
+    steps, step = dict[int, int](), 0
+    for step, message in _numbered(messages):
+        steps.update((id(call), step) for call in message.calls)
+    return [*(steps[id(call)] for call in calls), step]
 
 
 def _numbered(messages: Sequence[Message]) -> Iterator[tuple[int, Message]]:
@@ -216,8 +231,3 @@ def _unescaped(text: str, without: Sequence[str] = ()) -> str:
     values = [(key, v if isinstance(v, str) else msgspec.json.encode(v).decode()) for key, v in fields.items()]
     values.sort(key=lambda field: len(field[1]) > SHORT_VALUE)
     return " ".join(f'{key}="{value}"' for key, value in values if key not in without)
-
-
-def _size(message: Message) -> int:
-    texts = (*message.texts, *(call.arguments for call in message.calls), *(result.text for result in message.results))
-    return sum(len(text) + SHORT_VALUE for text in texts)

@@ -1,10 +1,9 @@
 """What an agent is told when it is sent back: fixed sentences, with everything a model or tool wrote quoted as data."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from proxy.verifier.checks import TASTE
-from proxy.verifier.results import Progress, SessionCheck
+from proxy.verifier.results import TASTE, Progress, SessionCheck
 from proxy.verifier.reviews import Tournament
 
 OPENING = (
@@ -19,6 +18,7 @@ CLOSING = (
 MAX_QUOTES = 8
 NOTE_CHARS = 600
 ID_CHARS = 120
+RULE_CHARS = 720  # a clause and its choice
 
 
 def feedback(findings: Sequence[str]) -> str:
@@ -35,11 +35,15 @@ def about_progress(progress: Progress, threshold: float) -> str:
     return f"{score}\n- {_quoted(progress.reason)}"
 
 
-def about_session(check: SessionCheck) -> str:
+def about_session(check: SessionCheck, rules: Mapping[str, str]) -> str:
+    """A broken rule is quoted, since a conversation that began before it took effect was never given it."""
     lines = [
-        f"- It breaks the rule {_quoted(broken.rule_id, ID_CHARS)}: {_quoted(broken.reason)}"
+        f"- It breaks the rule {_quoted(broken.rule_id, ID_CHARS)} ({_quoted(rules[broken.rule_id], RULE_CHARS)}): "
+        + _quoted(broken.reason)
         for broken in check.violations[:MAX_QUOTES]
     ]
+    if check.breaks_rules and not check.violations:
+        lines.append(f"- It may break a team rule: {_quoted(check.criteria[TASTE].reason)}")
     lines += [
         f"- {_quoted(name, ID_CHARS)} scored {scored.score:.2f}: {_quoted(scored.reason)}"
         for name, scored in check.criteria.items()

@@ -11,7 +11,7 @@ Claims = Iterable[Mapping[Kind, int]]
 WHOLE = 10**12
 
 
-class Piece(Struct, array_like=True):
+class Piece(Struct, array_like=True, gc=False):
     label: str  # ours, and always kept
     text: str  # redacted already
     kind: Kind

@@ -14,16 +14,17 @@ from proxy.conversation.redact import redact
 from proxy.conversation.view import Message, Work
 from proxy.errors import Refusal
 from proxy.settings import Settings
+from proxy.settings.verifier import VerifierSettings
 from proxy.store.quotas import Quotas
 from proxy.store.records import Records
 from proxy.verifier import checks, feedback
 from proxy.verifier.budget import Budget
 from proxy.verifier.checks import Contest
-from proxy.verifier.evidence import Evidence, Run, clean, gather_run, off_loop, pack, reply_pieces
+from proxy.verifier.evidence import Evidence, clean, off_loop, pack, read_run, reply_pieces, texts_of
 from proxy.verifier.judge import Bench, Judge
 from proxy.verifier.results import Outcome, SessionCheck
 from proxy.verifier.reviews import Review, Tournament, keep_best_of, keep_review
-from proxy.verifier.rivals import declared_groups, plan_changes, undeclared
+from proxy.verifier.rivals import Leads
 from proxy.verifier.saved import SavedRuns
 from proxy.verifier.stages import Stages
 
@@ -34,6 +35,9 @@ WHY_UNVERIFIED = {
     "judge_unreadable": "the judge's verdict was unreadable",
     "judge_takes_no_images": "the judge cannot take images",
     "judge_budget_spent": "the judge's budget is spent",
+    "budget_exceeded": "the key's budget does not cover the judge",
+    "budget_reserved": "the key's budget does not cover the judge",
+    "price_unknown": "the key has a budget, and the judge has no known price",
     "store_unavailable": "the database is unavailable",
 }
 log = structlog.get_logger()
@@ -73,12 +77,8 @@ class Verifier:
 
     def must_check(self, work: Work) -> bool:
         """Rival candidates or a changed plan make a stop worth checking, however few its calls."""
-        verifier = self._settings().verifier
-        return (
-            len(plan_changes(work, verifier.plan_tools)) > 1
-            or bool(declared_groups(work, verifier.candidate_tools))
-            or (verifier.classify_candidates and len(undeclared(work, verifier.candidate_tools)) > 1)
-        )
+        leads = Leads.of(work, self._settings().verifier)
+        return bool(leads.groups or leads.delegations or leads.plan_steps)
 
     async def review(self, stop: Stop, judge: ModelClient) -> Verdict:
         """Raises nothing but cancellation."""
@@ -92,8 +92,7 @@ class Verifier:
             verdict = Verdict(status="unverified", score=None, why=why)
         review.status, review.why, review.feedback = verdict.status, verdict.why, verdict.feedback
         if asked.settings.console.keep_text:
-            draft = "\n".join(piece.text for piece in reply_pieces(stop.reply))
-            review.draft = redact(draft, asked.settings.verifier.redact_patterns)[:DRAFT_CHARS]
+            review.draft = await off_loop(texts_of(Work(""), stop.reply), _draft, stop.reply, asked.settings.verifier)
         keep_review(self._records, stop.request_id, stop.attempt, review, asked.settings.retention.text_days)
         return verdict
 
@@ -103,8 +102,8 @@ class Verifier:
         verifier = asked.settings.verifier
         try:
             async with asyncio.timeout(verifier.review_seconds):
-                run = await gather_run(stop.work, None, verifier.redact_patterns)
-                evidence, contest = await off_loop(run.size, _reply_contest, asked, run, replies)
+                texts = texts_of(stop.work, *replies)
+                evidence, contest = await off_loop(texts, _reply_contest, stop.work, replies, verifier)
                 _keep_back_final_check(stop, asked, budget, evidence)
                 calls = await budget.calls_left(least=len(replies))
                 chosen = await checks.select(asked, contest, checks.as_one(verifier.criteria), max_bouts=calls)
@@ -119,7 +118,7 @@ class Verifier:
 
     async def save_evidence(self, caller_id: str, session: str, work: Work, *, compacted: bool = False) -> None:
         """Stored on return, so that the tool call finds it on any replica. Raises StoreUnavailable."""
-        run = await gather_run(work, None, self._settings().verifier.redact_patterns)
+        run = await off_loop(texts_of(work), read_run, work, None, self._settings().verifier.redact_patterns)
         run.compacted = compacted
         await self.saved.save(caller_id, session, run)
 
@@ -131,9 +130,7 @@ class Verifier:
 
 async def _decide(stop: Stop, judge: Judge, budget: Budget, review: Review) -> Verdict:
     verifier = judge.settings.verifier
-    run = await gather_run(stop.work, stop.reply, verifier.redact_patterns)
-    run.compacted = stop.compacted
-    evidence = await off_loop(run.size, pack, run, verifier.max_chars)
+    evidence = await off_loop(texts_of(stop.work, stop.reply), _evidence, stop, verifier)
     stages = Stages(judge, budget, stop.task_id, stop.work, evidence, review)
     if stop.can_steer:
         _keep_back_final_check(stop, judge, budget, evidence)
@@ -145,16 +142,26 @@ async def _decide(stop: Stop, judge: Judge, budget: Budget, review: Review) -> V
         return Verdict(status="skipped", score=None, why=why)
     stages.remember()
     if check.verdict == "rejected" or stages.findings:
-        return _rejection(check, stages.findings)
+        return _rejection(check, stages.findings, stop.rules)
     if check.verdict == "unverified":
         return Verdict(status="unverified", score=check.score, why="evidence was lost to compaction")
     return Verdict(status="accepted", score=check.score, why="the judge accepted the work")
 
 
-def _rejection(check: SessionCheck, findings: list[str]) -> Verdict:
+def _evidence(stop: Stop, verifier: VerifierSettings) -> Evidence:
+    run = read_run(stop.work, stop.reply, verifier.redact_patterns)
+    run.compacted = stop.compacted
+    return pack(run, verifier.max_chars)
+
+
+def _draft(reply: Message, verifier: VerifierSettings) -> str:
+    return redact("\n".join(piece.text for piece in reply_pieces(reply)), verifier.redact_patterns)[:DRAFT_CHARS]
+
+
+def _rejection(check: SessionCheck, findings: list[str], rules: checks.Rules) -> Verdict:
     """All findings go back in one round."""
     if check.verdict == "rejected":
-        findings = [*findings, feedback.about_session(check)]
+        findings = [*findings, feedback.about_session(check, dict(rules))]
         why = "a team rule is broken" if check.violations else "the judge found the work incomplete"
     else:
         why = "a chosen candidate or the plan is still to be carried out"
@@ -171,10 +178,9 @@ def _keep_back_final_check(stop: Stop, judge: Judge, budget: Budget, evidence: E
     budget.keep_back(len(queries), judge.likely_price(queries) or 0, spare_calls=len(queries) * later_stops)
 
 
-def _reply_contest(judge: Judge, run: Run, replies: Sequence[Message]) -> tuple[Evidence, Contest]:
+def _reply_contest(work: Work, replies: Sequence[Message], verifier: VerifierSettings) -> tuple[Evidence, Contest]:
     """The run goes with the task, ahead of the slots, so that all matches share its prompt cache."""
-    verifier = judge.settings.verifier
-    evidence = pack(run, verifier.max_chars * 2 // 3)
+    evidence = pack(read_run(work, None, verifier.redact_patterns), verifier.max_chars * 2 // 3)
     problem = f"{evidence.task}\n\n⟦the run so far; each slot holds one way to go on⟧\n{evidence.steps}"
     texts = [
         "\n".join(f"⟦{piece.label}⟧ {clean(piece.text, verifier.redact_patterns)}" for piece in reply_pieces(reply))

@@ -5,7 +5,6 @@ A `Judge` serves one tool call or one review, and counts what that cost.
 """
 
 import asyncio
-import hashlib
 import random
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
@@ -25,6 +24,7 @@ from proxy.errors import Refusal
 from proxy.settings import Settings
 from proxy.store.records import DAY, Records
 from proxy.verifier.budget import Budget, Charge
+from proxy.verifier.evidence import fingerprint, off_loop
 from proxy.verifier.prompts import fill
 from proxy.verifier.results import Stats
 from proxy.verifier.scale import Unreadable, read_marks
@@ -107,7 +107,7 @@ class Judge:
         return [await self.ask(queries[0]), *await together(map(self.ask, queries[1:]))]
 
     async def ask(self, query: Query) -> Reading:
-        digest = self.digest(query)
+        digest = await off_loop(query.images, self.digest, query)
         reading, reused = await self.bench.once(f"{self.caller_id}:{digest}", lambda: self._recall(query, digest))
         self.stats.cache_hits += reused
         self.stats.scores_from_logprobs += reading.from_logprobs
@@ -115,8 +115,8 @@ class Judge:
         return reading
 
     def digest(self, query: Query) -> str:
-        asked = (self.client.identity, self.settings.verifier.effort, fill("system"), query)
-        return hashlib.sha256(msgspec.msgpack.encode(asked)).hexdigest()
+        judge = (self.client.identity, self.settings.verifier.effort, fill("system"))
+        return fingerprint((*judge, query.material, query.ending, str(query.sample), *query.images))
 
     def likely_price(self, queries: Sequence[Query]) -> float | None:
         """Of `ask_warm(queries)`, at a provider that caches prompts."""
@@ -223,7 +223,8 @@ class Judge:
             return JudgeFailed("judge_takes_no_images", f"{self.client.model} cannot take the images. {advice}: {said}")
         what = f"answered {failure.status}" if failure.status else "could not be reached"
         sent = " (the call had images)" if query.images else ""
-        return JudgeFailed("judge_failed", f"The judge {self.client.model} {what}{sent}: {said}")
+        advice = " Give it a key of its own in verifier.api_key." if failure.status == 401 else ""
+        return JudgeFailed("judge_failed", f"The judge {self.client.model} {what}{sent}: {said}{advice}")
 
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 ReplyKind = Literal["done", "question", "blocker"]
 Outcome = Literal["accepted", "rejected", "unverified", "skipped"]
 TIE = 1e-6  # scores closer than this are equal
+TASTE = "team rules"  # the criterion that can only reject
 
 
 class Tokens(Struct):
@@ -89,8 +90,13 @@ class SessionCheck(Struct):
     stats: Stats
     session: str = ""
 
+    @property
+    def breaks_rules(self) -> bool:
+        """Also when the judge finds them more likely broken than kept, and names none that exists."""
+        return bool(self.violations) or (TASTE in self.criteria and self.criteria[TASTE].score < 0.5)
+
     def verdict_at(self, threshold: float) -> Outcome:
         if self.reply_kind != "done":
             return "skipped"
         is_enough = self.score >= threshold - TIE and self.score > self.baseline + TIE
-        return "accepted" if is_enough and not self.violations else "rejected"
+        return "accepted" if is_enough and not self.breaks_rules else "rejected"

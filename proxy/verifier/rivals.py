@@ -3,21 +3,26 @@
 Only the results of `verifier.candidate_tools` are read. A file or a web page cannot put forward a candidate.
 """
 
-import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import translate
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 from msgspec import Struct
 
 from proxy.conversation.view import Call, Result, Work
+from proxy.settings.verifier import VerifierSettings
+from proxy.verifier.evidence import fingerprint, step_of
 
 MAX_CANDIDATES = 8
+MAX_GROUPS = 3  # at one stop; the newest
 PROTOCOL = "dsh-verifier-candidates"
 FINISHED = ("completed", "complete", "success", "succeeded", "ok", "done")
+_LEADING_JSON = json.JSONDecoder(strict=False)  # models leave line breaks in strings
 
 
 class Candidate(Struct):
@@ -32,6 +37,32 @@ class Group(Struct, rename="camel"):
     version: Literal[1]
     candidates: list[Candidate]
     group_id: str | int = ""
+
+    def digest(self) -> str:
+        return fingerprint(text for each in self.candidates for text in (str(each.id), each.content or ""))
+
+
+class Leads(Struct):
+    """What one run gives the stages to do. Each digest tells that evidence from any other."""
+
+    groups: list[tuple[Group, str]]
+    delegations: list[tuple[Call, Result]]  # two or more that may be rivals, or none
+    delegations_digest: str
+    plan_steps: list[int]  # where the plan changed, and the run's last step; empty unless it did change
+    plan_digest: str
+
+    @classmethod
+    def of(cls, work: Work, verifier: VerifierSettings) -> Self:
+        groups = declared_groups(work, verifier.candidate_tools)[-MAX_GROUPS:]
+        plain = undeclared(work, verifier.candidate_tools) if verifier.classify_candidates else []
+        changes = plan_changes(work, verifier.plan_tools)
+        return cls(
+            [(group, group.digest()) for group in groups],
+            plain if len(plain) > 1 else [],
+            fingerprint(text for call, result in plain for text in (call.id, call.arguments, result.text)),
+            step_of(work.steps, changes) if len(changes) > 1 else [],
+            fingerprint(call.arguments for call in changes),
+        )
 
 
 def declared_groups(work: Work, tools: Sequence[str]) -> list[Group]:
@@ -71,15 +102,12 @@ def delegations(work: Work, tools: Sequence[str]) -> Iterator[tuple[Call, Result
 
 def plan_changes(work: Work, tools: Sequence[str]) -> list[Call]:
     """The calls that wrote a to-do list or plan which differs from the one before."""
-    changes: list[Call] = []
+    changes, before = list[Call](), None
     for call in (call for message in work.steps for call in message.calls if is_one_of(call.name, tools)):
-        if not changes or "".join(call.arguments.split()) != "".join(changes[-1].arguments.split()):
+        if (plan := "".join(call.arguments.split())) != before:
             changes.append(call)
+        before = plan
     return changes
-
-
-def fingerprint(*evidence: object) -> str:
-    return hashlib.sha256(repr(evidence).encode()).hexdigest()[:32]
 
 
 def is_one_of(name: str, tools: Sequence[str]) -> bool:
@@ -92,10 +120,9 @@ def _matcher(tools: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _group_in(text: str) -> Group | None:
-    """Agents wrap a sub-agent's answer in a line or a fence of their own."""
-    if PROTOCOL not in text:
-        return None
-    try:
-        return msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=Group)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
+    """A sub-agent's answer comes inside prose or a fence, which may hold braces of their own."""
+    if (named_at := text.find(PROTOCOL)) >= 0:
+        for start in dict.fromkeys((text.rfind("{", 0, named_at), text.find("{"))):
+            with suppress(ValueError, RecursionError):
+                return msgspec.convert(_LEADING_JSON.raw_decode(text, max(0, start))[0], Group)
+    return None

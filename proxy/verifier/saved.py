@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from proxy.errors import Refusal
 from proxy.store.records import Records
-from proxy.verifier.evidence import Run, off_loop
+from proxy.verifier.evidence import Run, fingerprint, off_loop
 from proxy.verifier.fitting import WHOLE, Piece, shares, shorten
-from proxy.verifier.rivals import fingerprint
 
 SAVED_SECONDS = 300
 SAVED_CHARS = 2_000_000  # the most that a call may ask for with `max_chars`
@@ -31,7 +30,7 @@ class SavedRuns:
         self._records = records
 
     async def save(self, caller_id: str, session: str, run: Run) -> None:
-        self._records.put(_key(caller_id, session), await off_loop(run.size, _encoded, run), SAVED_SECONDS, session)
+        self._records.put(_key(caller_id, session), await off_loop(run.texts, _encoded, run), SAVED_SECONDS, session)
         listed = await self._listed(caller_id)
         listed.pop(session, None)
         await self._list(caller_id, listed | {session: _Entry(time.time(), run.task[:TITLE_CHARS])}, session)
@@ -50,7 +49,7 @@ class SavedRuns:
         if session in listed:
             listed[session].claimed = True
             await self._list(caller_id, listed, session)
-        return session, await off_loop(len(stored), lambda: msgspec.msgpack.decode(stored, type=Run))
+        return session, await off_loop([stored], lambda: msgspec.msgpack.decode(stored, type=Run))
 
     async def _listed(self, caller_id: str) -> dict[str, _Entry]:
         stored = await self._records.get(f"verifier:saved:{caller_id}")
@@ -73,10 +72,11 @@ def _the_one_meant(listed: dict[str, _Entry]) -> str:
 
 
 def _key(caller_id: str, session: str) -> str:
-    return f"verifier:evidence:{caller_id}:{fingerprint(session)}"
+    return f"verifier:evidence:{caller_id}:{fingerprint([session])}"
 
 
 def _encoded(run: Run) -> bytes:
     given = shares(run.pieces, SAVED_CHARS, [{piece.kind: WHOLE for piece in run.pieces}])
     pieces = [Piece(p.label, shorten(p.text, n)[0], p.kind, p.step) for p, n in zip(run.pieces, given, strict=True)]
-    return msgspec.msgpack.encode(msgspec.structs.replace(run, pieces=pieces))
+    task, earlier = (shorten(text, SAVED_CHARS)[0] for text in (run.task, run.earlier))
+    return msgspec.msgpack.encode(msgspec.structs.replace(run, task=task, earlier=earlier, pieces=pieces))

@@ -10,24 +10,15 @@ from proxy.conversation.view import Call, Result, Work
 from proxy.verifier import checks, feedback
 from proxy.verifier.budget import TASK_SECONDS, Budget
 from proxy.verifier.checks import Contest
-from proxy.verifier.evidence import Evidence, clean, off_loop, pack_steps, step_of
+from proxy.verifier.evidence import MAX_IMAGES, Evidence, clean, fingerprint, off_loop, pack_steps, texts_of
 from proxy.verifier.fitting import Piece
 from proxy.verifier.judge import Judge, Query
 from proxy.verifier.prompts import fill, material, tagged
 from proxy.verifier.results import Match
 from proxy.verifier.reviews import Review, Tournament
-from proxy.verifier.rivals import (
-    Candidate,
-    Group,
-    declared_groups,
-    fingerprint,
-    plan_changes,
-    undeclared,
-    with_real_candidates,
-)
+from proxy.verifier.rivals import Candidate, Group, Leads, with_real_candidates
 
 RIVAL_CONFIDENCE = 0.9
-MAX_GROUPS = 3  # at one stop; the newest
 MAX_CHECKPOINTS = 8
 NAME_CHARS = 120
 
@@ -44,13 +35,11 @@ class Stages:
     _judged: list[str] = field(default_factory=list)
 
     async def run(self) -> None:
-        verifier = self.judge.settings.verifier
-        changes = plan_changes(self.work, verifier.plan_tools)
-        tracks = len(changes) > 1 and await self._is_new([call.arguments for call in changes])
-        declared = declared_groups(self.work, verifier.candidate_tools)[-MAX_GROUPS:]
-        groups = [group for group in declared if await self._is_new(group.candidates)]
-        if verifier.classify_candidates:
-            groups += await self._classify(undeclared(self.work, verifier.candidate_tools))
+        leads = await off_loop(texts_of(self.work), Leads.of, self.work, self.judge.settings.verifier)
+        tracks = bool(leads.plan_steps) and await self._is_new(leads.plan_digest)
+        groups = [group for group, digest in leads.groups if await self._is_new(digest)]
+        if leads.delegations and await self._is_new(leads.delegations_digest):
+            groups += await self._classify(leads.delegations)
         groups.sort(key=lambda group: len(group.candidates) == 2)
         for done, group in enumerate(groups):
             # The least tournament is one ring, with one call a bout.
@@ -58,15 +47,15 @@ class Stages:
             calls = await self.budget.calls_left(least=sum(rings) + tracks) - tracks
             await self._hold(group, calls * rings[0] // sum(rings))
         if tracks:
-            await self._track(changes)
+            await self._track(leads.plan_steps)
 
     def remember(self) -> None:
         """Called once the findings have been acted on, so that the same evidence is not judged again."""
         for key in self._judged:
             self.judge.bench.records.put(key, b"1", TASK_SECONDS, self.judge.session)
 
-    async def _is_new(self, evidence: object) -> bool:
-        key = f"verifier:judged:{self.judge.caller_id}:{fingerprint(self.judge.session, self.task_id, evidence)}"
+    async def _is_new(self, digest: str) -> bool:
+        key = f"verifier:judged:{self.judge.caller_id}:{fingerprint((self.judge.session, self.task_id, digest))}"
         if key in self._judged or await self.judge.bench.records.get(key):
             return False
         self._judged.append(key)
@@ -75,7 +64,7 @@ class Stages:
     async def _hold(self, group: Group, calls: int) -> None:
         verifier = self.judge.settings.verifier
         contents = [candidate.content or "" for candidate in group.candidates]
-        contest = await off_loop(sum(map(len, contents)), self._contest, contents)
+        contest = await off_loop(contents, self._contest, contents)
         criteria: checks.Criteria = verifier.candidate_criteria
         if calls < len(contents) * len(criteria):
             criteria = checks.as_one(criteria)
@@ -96,21 +85,19 @@ class Stages:
     def _contest(self, contents: Sequence[str]) -> Contest:
         verifier = self.judge.settings.verifier
         candidates = [clean(content, verifier.redact_patterns) for content in contents]
-        return Contest(self.evidence.task, candidates, verifier.max_chars, self.work.images, self.evidence.earlier)
+        images = self.work.images[:MAX_IMAGES]
+        return Contest(self.evidence.task, candidates, verifier.max_chars, images, self.evidence.earlier)
 
-    async def _track(self, changes: Sequence[Call]) -> None:
+    async def _track(self, steps: Sequence[int]) -> None:
         """The last checkpoint is the end of the run, since work goes on after the last change of plan."""
-        *at_changes, end = step_of(self.work.steps, changes)
-        checkpoints = checks.spread(sorted({*at_changes, end}), MAX_CHECKPOINTS)
+        checkpoints = checks.spread(sorted(set(steps)), MAX_CHECKPOINTS)
         progress = self.review.progress = await checks.track(self.judge, self.evidence, checkpoints)
         threshold = self.judge.settings.verifier.progress_threshold
         if progress.scores[-1] < threshold:
             self.findings.append(feedback.about_progress(progress, threshold))
 
     async def _classify(self, delegations: Sequence[tuple[Call, Result]]) -> list[Group]:
-        if len(delegations) < 2 or not await self._is_new(delegations):
-            return []
-        listing = await off_loop(sum(len(result.text) for _, result in delegations), self._listing, delegations)
+        listing = await off_loop(texts_of(self.work), self._listing, delegations)
         query = Query(material(self.evidence.task, listing), fill("rivals"), ["rival_confidence"])
         reading = await self.judge.ask(query)
         answers = {call.id: result.text for call, result in delegations}
@@ -119,7 +106,8 @@ class Stages:
             return []
         candidates = [Candidate(call_id, answers[call_id]) for call_id in cited]
         group = with_real_candidates(Group("dsh-verifier-candidates", 1, candidates))
-        return [group] if len(group.candidates) > 1 and await self._is_new(group.candidates) else []
+        digest = await off_loop(answers.values(), group.digest)
+        return [group] if len(group.candidates) > 1 and await self._is_new(digest) else []
 
     def _listing(self, delegations: Sequence[tuple[Call, Result]]) -> str:
         verifier = self.judge.settings.verifier

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from proxy.conversation.caller import Caller
 from proxy.errors import Refusal
+from proxy.taste.fields import explain
 
 if TYPE_CHECKING:
     from proxy.server.services import Services
@@ -24,6 +25,5 @@ class Tool:
         try:
             arguments = self.arguments.model_validate(given)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors())
-            raise Refusal(400, "invalid_arguments", f"{self.name}: {'; '.join(faults)}") from None
+            raise Refusal(400, "invalid_arguments", f"{self.name}: {explain(error)}") from None
         return await self.run(services, caller, arguments)

@@ -1,5 +1,6 @@
 """The verifier's four tools."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from proxy.server.tools.verifier_arguments import CompareArguments, SelectArgume
 from proxy.verifier import checks
 from proxy.verifier.checks import Contest
 from proxy.verifier.evidence import Evidence, Run, clean, off_loop, pack
-from proxy.verifier.fitting import WHOLE, Piece
+from proxy.verifier.fitting import Piece
 from proxy.verifier.judge import Judge
 from proxy.verifier.transcript import read_transcript
 
@@ -27,7 +28,12 @@ DEFAULT_CHECKPOINTS = 10
 def judge_of(services: "Services", caller: Caller, session: str = "") -> Judge:
     if not services.settings.verifier.enabled:
         raise Refusal(403, "verifier_disabled", "The verifier is switched off (verifier.enabled = false).")
-    return services.verifier.judge(services.judge_for(caller, session), caller.id, session)
+    try:
+        return services.verifier.judge(services.judge_for(caller, session), caller.id, session)
+    except Refusal as refusal:
+        if refusal.code != "no_upstream":
+            raise
+        raise Refusal(400, "no_judge", "No upstream serves verifier.model. Set verifier.base_url.") from None
 
 
 async def _compare(services: "Services", caller: Caller, given: CompareArguments) -> dict[str, Any]:
@@ -48,8 +54,7 @@ async def _select(services: "Services", caller: Caller, given: SelectArguments) 
 async def _track(services: "Services", caller: Caller, given: TrackArguments) -> dict[str, Any]:
     judge = judge_of(services, caller)
     checkpoints = given.checkpoints or checks.spread(range(1, len(given.steps) + 1), DEFAULT_CHECKPOINTS)
-    size = len(given.problem) + sum(map(len, given.steps))
-    evidence = await off_loop(size, _steps_evidence, judge, given, max(checkpoints))
+    evidence = await off_loop([given.problem, *given.steps], _steps_evidence, judge, given, max(checkpoints))
     return _plain(await checks.track(judge, evidence, checkpoints, given.repeats))
 
 
@@ -62,15 +67,14 @@ async def _current_session(services: "Services", caller: Caller, given: SessionA
         patterns = given.redact_patterns
     else:
         every_pattern = (*verifier.redact_patterns, *given.redact_patterns)
-        run, patterns = await off_loop(WHOLE, read_transcript, given.transcript, given.task, every_pattern), ()
-    evidence = await off_loop(run.size, _excerpt, run, given, patterns, given.max_chars or verifier.max_chars)
+        run, patterns = await asyncio.to_thread(read_transcript, given.transcript, given.task, every_pattern), ()
+    evidence = await off_loop(run.texts, _excerpt, run, given, patterns, given.max_chars or verifier.max_chars)
     check = await checks.check_session(judge, evidence, given.criteria or verifier.criteria)
     return _plain(replace(check, session=judge.session))
 
 
 async def _contest(judge: Judge, problem: str, candidates: Sequence[str], images: Sequence[str]) -> Contest:
-    size = len(problem) + sum(map(len, candidates))
-    return await off_loop(size, Contest.of_raw, judge, problem, candidates, images)
+    return await off_loop([problem, *candidates], Contest.of_raw, judge, problem, candidates, images)
 
 
 def _steps_evidence(judge: Judge, given: TrackArguments, last: int) -> Evidence:

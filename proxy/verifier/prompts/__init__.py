@@ -8,6 +8,9 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
+from proxy.conversation.redact import BLOCK
+
+_LONGEST_TAG = 40
 _OUR_TAGS = re.compile(
     r"<(?=[\s/]{0,8}(?:judged_task|earlier_requests|slot_[ab]|criterion\s{0,8}>|judge_reason|reply_kind|broken_rule"
     r"|rival_(?:ids|confidence)|score_[ab]|c\d{1,3}\s{0,8}>))",
@@ -17,7 +20,8 @@ _OUR_TAGS = re.compile(
 
 def as_data(text: str) -> str:
     """The same length and sense, but unable to close a slot, label a step or state a score."""
-    return _OUR_TAGS.sub("‹", text).replace("⟦", "[").replace("⟧", "]")
+    blocks = (text[start : start + BLOCK + _LONGEST_TAG] for start in range(0, len(text), BLOCK))
+    return "".join([_OUR_TAGS.sub("‹", block)[:BLOCK].replace("⟦", "[").replace("⟧", "]") for block in blocks])
 
 
 def fill(name: str, **values: str) -> str:
