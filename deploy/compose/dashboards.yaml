@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: effortgate
+    folder: effortgate
+    type: file
+    options:
+      path: /etc/grafana/dashboards
