@@ -14,11 +14,11 @@ PROMPTS = Path(__file__).parent / "prompts"
 LOW, HIGH, MAX = range(3)
 # Each fold mixes easy and hard sources. A source that no fold names is always trained on.
 FOLDS = (
-    ("clinc150", "gsm8k", "physics", "own/agent-en"),
+    ("clinc150", "gsm8k", "physics", "own/agent-en", "own/school", "own/everyday"),
     ("chatterbot", "leetcode", "lsat-lr", "own/maths"),
-    ("crosswoz", "math", "agent-entire-cli", "exercism", "own/chat-zh"),
-    ("nl2bash", "mmlu", "olympiadbench", "own/agent-zh", "own/coding"),
-    ("self-instruct", "gaokao", "imo-bench", "swe-bench-verified", "own/science", "own/mixed"),
+    ("crosswoz", "math", "agent-entire-cli", "exercism", "own/chat-zh", "own/agent-talk"),
+    ("nl2bash", "mmlu", "olympiadbench", "own/agent-zh", "own/coding", "own/shell"),
+    ("self-instruct", "gaokao", "imo-bench", "swe-bench-verified", "own/science", "own/mixed", "own/reading"),
     ("scitldr", "csl", "mbpp", "cmath", "arena-hard", "olymmath", "own/chat-en", "own/work"),
 )
 LAYOUTS = (
