@@ -28,7 +28,10 @@ def cases(number: int) -> dict[str, tuple[str, dict[str, Any]]]:
     return {
         "compare, 2 x 1 kB": ("verifier_compare", pair(1000)),
         "compare, 2 x 1 MB": ("verifier_compare", pair(1_000_000)),
-        "select, 8 x 10 kB": ("verifier_select", {"problem": problem, "candidates": [n + LINE * 150 for n in "abcdefgh"]}),
+        "select, 8 x 10 kB": (
+            "verifier_select",
+            {"problem": problem, "candidates": [n + LINE * 150 for n in "abcdefgh"]},
+        ),
         "track, 500 x 1 kB": ("verifier_track", {"problem": problem, "steps": [LINE * 15] * 500}),
     }
 
@@ -60,7 +63,9 @@ async def main() -> None:
             settings = {"DATA_DIR": data, "VERIFIER__MODEL": "deepseek-v4-flash", "LOG_LEVEL": "warning"}
             command = ["from proxy.cli import main; main()", "serve", "--upstream", upstream, "--port", str(port)]
             environment = {f"EFFORTGATE_{name}": value for name, value in settings.items()}
-            with subprocess.Popen([sys.executable, "-c", *command], env=environment, stdout=subprocess.DEVNULL) as server:
+            with subprocess.Popen(
+                [sys.executable, "-c", *command], env=environment, stdout=subprocess.DEVNULL
+            ) as server:
                 try:
                     wait_for(port)
                     await measure(http, psutil.Process(server.pid))

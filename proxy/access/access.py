@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 from typing import Self
 
 from msgspec.structs import replace
@@ -24,6 +25,8 @@ from proxy.store.tables.records import records as records_table
 
 OWN_HEADER = "x-effortgate-key"
 KEY_HEADERS = (OWN_HEADER, "authorization", "x-api-key", "api-key", "x-goog-api-key")
+NAMING_HEADERS = ("x-market-client", *KEY_HEADERS)
+KNOWN_CALLERS = 1024  # whose headers need not be hashed again
 UPKEEP_SECONDS = 1.0  # how long a revocation takes to reach this process
 GRACE_SECONDS = 3600  # how long keys work once the database cannot confirm them
 SHORTEST_ADMIN_SECRET = 24
@@ -34,7 +37,7 @@ HOW_TO_SEND = f"Send it as `Authorization: Bearer`, as `x-api-key`, or in `{OWN_
 
 class Access:
     def __init__(self, database: Database, secret: bytes, admin_digest: str | None, clock: Callable[[], float]) -> None:
-        self._secret = secret
+        self._credentials = lru_cache(KNOWN_CALLERS)(partial(_read_credentials, secret))
         self._admin_digest = admin_digest
         self._clock = clock
         self._keyring = Keyring(database, clock)
@@ -60,17 +63,14 @@ class Access:
 
     async def identify(self, headers: Mapping[str, str], *, key_required: bool) -> Caller:
         """`headers` has lower-case names. Every effortgate key among them must be good, and the first one counts."""
-        given = {name: value for name in KEY_HEADERS if (value := _credential(headers.get(name, "")))}
-        own = [value for name, value in given.items() if name == OWN_HEADER or value.startswith(KEY_PREFIX)]
-        if keys := [await self._check(secret) for secret in own]:
+        digests, keyless = self._credentials(*map(headers.get, NAMING_HEADERS))
+        if digests:
+            keys = [await self._check(found) for found in digests]
             return keys[0].caller
         if key_required:
             message = f"This server needs an effortgate key, from `effortgate keys create`. {HOW_TO_SEND}"
             raise Refusal(401, "key_required", message)
-        # All of them, since a client may fill one header with a placeholder that other people send too.
-        credentials = "\n".join(sorted(set(given.values()))).encode()
-        fingerprint = hashlib.blake2b(credentials, key=self._secret, digest_size=12).hexdigest()
-        return Caller(f"caller_{fingerprint}", headers.get("x-market-client", "").strip()[:64])
+        return keyless
 
     def active(self, key_id: str) -> Caller | None:
         """The caller behind a key's id, until it is revoked. For sign-ins that outlast one request."""
@@ -131,8 +131,7 @@ class Access:
             await asyncio.sleep(UPKEEP_SECONDS)
             await self.keep_up()
 
-    async def _check(self, secret: str) -> Key:
-        found = digest(secret)
+    async def _check(self, found: str) -> Key:
         if found == self._admin_digest:
             return SUPPLIED_ADMIN
         if found not in self._keyring.by_digest or not self._is_confirmed():
@@ -148,6 +147,16 @@ class Access:
 
     def _is_confirmed(self) -> bool:
         return self._clock() - self._keyring.confirmed_at < GRACE_SECONDS
+
+
+def _read_credentials(secret: bytes, own_name: str | None, *headers: str | None) -> tuple[list[str], Caller]:
+    """The digests of the effortgate keys among `headers`, and who the caller is if there are none."""
+    given = {name: value for name, text in zip(KEY_HEADERS, headers, strict=True) if (value := _credential(text or ""))}
+    own = [digest(value) for name, value in given.items() if name == OWN_HEADER or value.startswith(KEY_PREFIX)]
+    # All of them, since a client may fill one header with a placeholder that other people send too.
+    credentials = "\n".join(sorted(set(given.values()))).encode()
+    fingerprint = hashlib.blake2b(credentials, key=secret, digest_size=12).hexdigest()
+    return own, Caller(f"caller_{fingerprint}", (own_name or "").strip()[:64])
 
 
 def _credential(header: str) -> str:

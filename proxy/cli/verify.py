@@ -1,6 +1,7 @@
 """`effortgate verify`: the verifier's tools, and the evaluation of a judge."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from proxy.errors import Refusal
 
 verify = App(
     name="verify",
-    help="Compare, select, track and check work with the judge. Give text as it is, as @FILE, or as @- for stdin.",
+    help="Compare, select, track and check work with the judge.",
     default_parameter=Parameter(negative=()),
 )
 verify.command("proxy.cli.verify_eval:evaluate", name="eval", help="Measure the judge on runs whose outcome is known.")
@@ -25,8 +26,9 @@ Criteria = Annotated[
 ]
 Images = Annotated[list[Path] | None, Parameter(name="--image", help="An image file for the judge. Repeatable.")]
 Json = Annotated[bool, Parameter(help="Print JSON.")]
-Problem = Annotated[str, Parameter(help="The task, or @FILE.")]
+Problem = Annotated[str, Parameter(help="The task. Any text can be @FILE, or @- for stdin.")]
 Repeats = Annotated[int, Parameter(help="How often the judge looks.")]
+_JSON_OPENING = re.compile(r"[\s\[]*\{")
 
 
 @verify.command
@@ -113,7 +115,7 @@ def track(
 
 @verify.command
 def session(
-    transcript: Path | None = None,
+    transcript: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     *,
     task: str | None = None,
     session: str | None = None,
@@ -128,7 +130,7 @@ def session(
     """Check a run against its task. Exits with 0 if it is accepted, 3 if not, and 1 if it could not be checked.
 
     Args:
-        transcript: A file with a request body, its messages (JSON or JSON Lines) or plain text; /dev/stdin works too.
+        transcript: A file with a request body, its messages (JSON or JSON Lines) or plain text; - for stdin.
         task: What the agent was asked, or @FILE, if the transcript lacks it.
         session: A saved conversation, in place of a transcript.
         first: The first step to show the judge, counted from 1.
@@ -136,7 +138,7 @@ def session(
         max_chars: The size of the evidence.
         redact: An RE2 pattern to mask. Repeatable.
     """
-    run = _transcript(transcript) if transcript else None
+    run = _transcript(_path(transcript.removeprefix("@"))) if transcript else None
     options: dict[str, Any] = {"session": session, "first": first, "last": last, "max_chars": max_chars}
     options |= {"task": task and _texts([task])[0], "redact_patterns": redact or (), "criteria": criteria}
     result = with_client(target, lambda client: client.check_session(run, **options))
@@ -171,7 +173,7 @@ def spending(stats: Stats) -> str:
     tokens = f"{stats.tokens.input:,} tokens in ({stats.tokens.cached:,} cached), {stats.tokens.output:,} out"
     scores = f"{stats.scores_from_logprobs} scores from logprobs, {stats.scores_from_letters} from letters"
     cut = f"; {stats.omitted_chars:,} characters cut to fit" if stats.omitted_chars else ""
-    return f"{stats.calls} judge calls, {stats.cache_hits} cache hits, {cost}\n{tokens}; {scores}{cut}"
+    return f"Judge calls: {stats.calls}, cache hits: {stats.cache_hits}, {cost}\n{tokens}; {scores}{cut}"
 
 
 def _show(result: Any, json: bool, headline: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -192,11 +194,16 @@ def _texts(given: Sequence[str]) -> list[str]:
 def _text(argument: str) -> str:
     """@@ stands for a text that really starts with @."""
     if argument.startswith("@") and not argument.startswith("@@"):
-        return _read(None if argument == "@-" else Path(argument[1:]).expanduser())
+        return _read(_path(argument[1:]))
     if len(argument) < 256 and "." in argument and os.path.isfile(argument):
         # The judge would score the file's name, and nothing would look wrong.
         raise Refusal(400, "invalid_arguments", f"{argument} is a file. To judge what it holds, write @{argument}")
     return argument.removeprefix("@")
+
+
+def _path(name: str) -> Path | None:
+    """None is stdin."""
+    return None if name == "-" else Path(os.path.expanduser(name))
 
 
 def _read(path: Path | None) -> str:
@@ -208,16 +215,16 @@ def _read(path: Path | None) -> str:
         raise Refusal(400, "invalid_file", f"Cannot read {str(path)[:200]}: {error.strerror}") from None
 
 
-def _transcript(path: Path) -> list[dict[str, Any]] | str:
+def _transcript(path: Path | None) -> list[dict[str, Any]] | str:
+    """What looks like JSON must be JSON: as plain text, its system prompt and reasoning would reach the judge."""
     text = _read(path)
-    if path.suffix.lower() not in (".json", ".jsonl") and not text.lstrip().startswith(("{", "[{", "[\n")):
+    if not (path and path.suffix.lower() in (".json", ".jsonl")) and not _JSON_OPENING.match(text):
         return text
     try:
-        is_lines = path.suffix.lower() == ".jsonl"
-        found = msgspec.json.Decoder().decode_lines(text) if is_lines else msgspec.json.decode(text)
+        values = msgspec.json.Decoder().decode_lines(text)
+        found = values[0] if len(values) == 1 else values
         found = found.get("messages", found.get("input")) if isinstance(found, dict) else found
         return msgspec.convert(found, list[dict[str, Any]])
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Refusal(
-            400, "invalid_file", f"{path} is neither a request body nor a list of messages: {error}"
-        ) from None
+        message = f"{path or 'stdin'} is neither a request body nor a list of messages: {error}"
+        raise Refusal(400, "invalid_file", message) from None

@@ -25,6 +25,7 @@ LAST_CHECKS = 3  # results at the end of a run that are kept in full
 LEAST_COMMAND = 60  # characters; with fewer, a step says nothing
 LEAST_STEPS = 700  # characters for the notes, the last step and the final reply
 SHORT_VALUE = 200
+LONGEST_UNESCAPED = 2**22  # decoding more would hold up every thread, for text that is nearly all cut
 NOTE_ROOM = 120  # for the lines that say what was left out
 ON_LOOP_CHARS = 20_000  # less than this is packed sooner than a thread would start
 TEXT_OVERHEAD = 200  # a text costs about as much as this many more characters
@@ -224,6 +225,8 @@ def _name(call: Call) -> str:
 
 def _unescaped(text: str, without: Sequence[str] = ()) -> str:
     """A JSON object without JSON's escapes, and short values first, so that a path outlasts the file's content."""
+    if len(text) > LONGEST_UNESCAPED:
+        return text
     try:
         fields = _OBJECT.decode(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):

@@ -24,13 +24,13 @@ def shares(pieces: Sequence[Piece], budget: int, claims: Claims) -> list[int]:
     for claim in claims:
         if budget <= 0:
             break
-        wants = sorted(
-            (want, index)
+        wants = {
+            index: want
             for index, piece in enumerate(pieces)
             if piece.kind in claim and (want := min(len(piece.text), claim[piece.kind]) - given[index]) > 0
-        )
-        for served, (want, index) in enumerate(wants):
-            grant = min(want, budget // (len(wants) - served))
+        }
+        for served, index in enumerate(sorted(wants, key=wants.__getitem__)):
+            grant = min(wants[index], budget // (len(wants) - served))
             given[index] += grant
             budget -= grant
     return given

@@ -4,12 +4,15 @@ Every key begins with the caller, so a caller can name only its own.
 """
 
 import time
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Struct
+from sqlalchemy import Connection, delete, insert
 
 from proxy.errors import Refusal
 from proxy.store.records import Records
+from proxy.store.tables.records import records as table
 from proxy.verifier.evidence import Run, fingerprint, off_loop
 from proxy.verifier.fitting import WHOLE, Piece, shares, shorten
 
@@ -31,13 +34,21 @@ class SavedRuns:
 
     async def save(self, caller_id: str, session: str, run: Run) -> None:
         self._records.put(_key(caller_id, session), await off_loop(run.texts, _encoded, run), SAVED_SECONDS, session)
-        listed = await self._listed(caller_id)
-        listed.pop(session, None)
-        await self._list(caller_id, listed | {session: _Entry(time.time(), run.task[:TITLE_CHARS])}, session)
+        await self._records.flush()
 
-    async def claim(self, caller_id: str, session: str | None) -> tuple[str, Run]:
-        listed = await self._listed(caller_id)
-        session = session or _the_one_meant(listed)
+        def add(listed: dict[str, _Entry]) -> str:
+            listed[session] = _Entry(time.time(), run.task[:TITLE_CHARS])
+            return session
+
+        await self._change_list(caller_id, add)
+
+    async def claim(self, caller_id: str, named: str | None) -> tuple[str, Run]:
+        def take(listed: dict[str, _Entry]) -> str:
+            if (session := named or _the_one_meant(listed)) in listed:
+                listed[session].claimed = True
+            return session
+
+        session = await self._change_list(caller_id, take)
         stored = await self._records.get(_key(caller_id, session))
         if stored is None:
             raise Refusal(
@@ -46,20 +57,24 @@ class SavedRuns:
                 "No conversation of yours is saved. One is saved for five minutes when a model calls this tool through "
                 "the proxy, and is found only with the key that the model request used. Or pass `transcript`.",
             )
-        if session in listed:
-            listed[session].claimed = True
-            await self._list(caller_id, listed, session)
         return session, await off_loop([stored], lambda: msgspec.msgpack.decode(stored, type=Run))
 
-    async def _listed(self, caller_id: str) -> dict[str, _Entry]:
-        stored = await self._records.get(f"verifier:saved:{caller_id}")
-        listed = msgspec.json.decode(stored, type=dict[str, _Entry]) if stored else {}
-        return {session: entry for session, entry in listed.items() if entry.at > time.time() - SAVED_SECONDS}
+    async def _change_list(self, caller_id: str, change: Callable[[dict[str, _Entry]], str]) -> str:
+        """In one transaction: were an entry lost, its agent would get the verdict on another conversation."""
+        key, database = f"verifier:saved:{caller_id}", self._records.database
 
-    async def _list(self, caller_id: str, listed: dict[str, _Entry], session: str) -> None:
-        newest = dict(list(listed.items())[-MAX_LISTED:])
-        self._records.put(f"verifier:saved:{caller_id}", msgspec.json.encode(newest), SAVED_SECONDS, session)
-        await self._records.flush()
+        def transaction(connection: Connection) -> str:
+            database.lock(connection, key)
+            stored = connection.scalar(delete(table).where(table.c.key == key).returning(table.c.value))
+            entries = msgspec.json.decode(stored or b"{}", type=dict[str, _Entry])
+            listed = {session: entry for session, entry in entries.items() if entry.at > time.time() - SAVED_SECONDS}
+            session = change(listed)
+            if newest := dict(sorted(listed.items(), key=lambda item: item[1].at)[-MAX_LISTED:]):
+                row = {"key": key, "session": "", "value": msgspec.json.encode(newest)}
+                connection.execute(insert(table), row | {"expires_at": time.time() + SAVED_SECONDS})
+            return session
+
+        return await database.write(transaction)
 
 
 def _the_one_meant(listed: dict[str, _Entry]) -> str:

@@ -25,6 +25,8 @@ def read_transcript(transcript: Items | str, task: str | None, patterns: Sequenc
     messages = _messages(transcript)
     work = work_in(messages)
     work.task = task or work.task
+    if not _parts(messages):
+        raise _invalid("holds no Chat Completions, Responses or Messages item")
     if not work.task and not work.images:
         raise _invalid("holds no request by a user. Pass it as `task`")
     if not work.steps:
@@ -42,7 +44,8 @@ def _messages(items: Items) -> list[Message]:
     messages = max(([wire.read(item) for item in raw] for wire in WIRES.values()), key=_parts)
     for place, (item, message) in enumerate(zip(items, messages, strict=True)):
         if message.role == "system" and item.get("role") not in ("system", "developer") and "type" not in item:
-            raise _invalid(f"has an item ({place}) that is no Chat Completions, Responses or Messages item")
+            role = f"the unknown role {str(item['role'])[:40]!r}" if "role" in item else "no role or type"
+            raise _invalid(f"has an item ({place}) with {role}")
     return messages
 
 

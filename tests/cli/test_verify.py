@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import io
 import json
 import socket
 
@@ -88,6 +89,27 @@ async def test_a_run_that_is_not_accepted_exits_with_3(sim, run, tmp_path):
     (tmp_path / "request.json").write_text(json.dumps({"model": "any", "messages": messages}))
     status, out = await run("session", "request.json")
     assert (status, out.startswith("Rejected"), "no step ran it" in " ".join(out.split())) == (3, True, True)
+
+
+@pytest.mark.parametrize("given", ["-", "@-", "@run.txt", "run.jsonl"])
+async def test_messages_are_read_as_messages_in_any_layout_and_under_any_name(sim, run, tmp_path, monkeypatch, given):
+    said = {"system": "private", "user": "Say hello.", "assistant": "Hello."}
+    messages = [{"role": role, "content": text} for role, text in said.items()]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(map(json.dumps, messages)).encode())))
+    (tmp_path / "run.txt").write_text(f"[ {json.dumps(messages)[1:]}")
+    (tmp_path / "run.jsonl").write_text(json.dumps(messages, indent=2))
+    assert (await run("session", given))[0] == 0
+    assert b"Say hello." in sim.requests[0].raw and b"private" not in sim.requests[0].raw
+
+
+async def test_a_judge_with_no_address_or_no_key_names_the_setting(sim, run, tmp_path, monkeypatch):
+    sim.judge_script(Fault(status=401, message="No key."))
+    (tmp_path / "run.txt").write_text("ran it")
+    with pytest.raises(Refusal, match=r"verifier\.api_key"):
+        await run("session", "run.txt")
+    monkeypatch.delenv("EFFORTGATE_VERIFIER__BASE_URL")
+    with pytest.raises(Refusal, match=r"verifier\.base_url"):
+        await run("session", "run.txt")
 
 
 async def test_eval_estimates_first_resumes_and_reports(sim, run, tmp_path, monkeypatch):

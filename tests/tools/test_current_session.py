@@ -1,8 +1,10 @@
+import asyncio
 import json
 
 import pytest
 
 from proxy.api import Refusal, connect
+from proxy.conversation.view import Work
 from proxy.simulator.script import Say, ToolCall
 from tests.support.gateway import KEY, Gateway
 
@@ -58,3 +60,11 @@ async def test_it_never_guesses_between_two_waiting_conversations(gateway):
             await client.check_session()
         assert (await client.check_session(session=second)).verdict == "rejected"
         assert (await client.check_session()).session == first
+
+
+async def test_conversations_that_call_at_the_same_moment_are_all_listed(gateway):
+    verifier, sessions = gateway.services.verifier, [f"session{number}" for number in range(6)]
+    await asyncio.gather(*(verifier.save_evidence("ann", session, Work("Sort.")) for session in sessions))
+    with pytest.raises(Refusal) as refused:
+        await verifier.saved.claim("ann", None)
+    assert all(session in refused.value.message for session in sessions)

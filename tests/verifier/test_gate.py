@@ -64,7 +64,14 @@ async def test_a_broken_rule_rejects_and_is_named(verifier):
     judge = FakeJudge(lambda question: verdict("A", before=broken if "snake_case" in question.ending else ""))
     given = await verifier.review(stop(rules=RULES), judge)
     assert (given.status, given.violations) == ("rejected", [("names:long", "step 1")])
-    assert 'the rule "names:long"' in given.feedback
+    assert 'the rule "names:long" ("Keep names short."): "step 1"' in given.feedback
+
+
+async def test_rules_that_the_judge_finds_broken_reject_though_it_names_none(verifier):
+    judge = FakeJudge(lambda question: verdict("S" if "snake_case" in question.ending else "A", reason="camelCase"))
+    given = await verifier.review(stop(rules=RULES), judge)
+    assert (given.status, given.violations) == ("rejected", [])
+    assert 'team rule: "camelCase"' in given.feedback
 
 
 async def test_kept_rules_do_not_raise_the_score(verifier):

@@ -65,6 +65,13 @@ async def test_files_pages_and_failed_attempts_are_no_candidates(verifier, found
     assert judge.kinds == ["session"] * 3
 
 
+@pytest.mark.parametrize("wrapping", ["I tried {x: 1} too.\n```json\nGROUP\n```", "GROUP\n<usage>{tokens: 9}</usage>"])
+def test_candidates_are_found_among_other_braces_and_under_a_pattern(database, records, wrapping):
+    verifier = verifier_with(database, records, candidate_tools=["mcp__*__delegate"])
+    answer = wrapping.replace("GROUP", candidates("PB")[1].results[0].text)
+    assert verifier.must_check(stop(step("explore", answer, tool="mcp__Team__delegate")).work)
+
+
 def test_candidates_or_a_changed_plan_make_the_check_mandatory(verifier):
     assert verifier.must_check(stop(candidates("PB")).work)
     assert verifier.must_check(stop(*PLANS).work)

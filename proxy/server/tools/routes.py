@@ -38,8 +38,8 @@ class _Endpoint(ABC):
             caller = await self._services.identify(client.headers)
             if scope["method"] != "POST":
                 raise Refusal(405, "method_not_allowed", "Tools take POST only.")
-            body = await client.body(self._services.settings.limits.max_body)
-            with client.watched():
+            with client:
+                body = await client.body(self._services.settings.limits.max_body)
                 await self._serve(caller, body.removeprefix(codecs.BOM_UTF8), scope, send)
         except Refusal as refusal:
             await _refused(refusal)(scope, receive, send)
