@@ -1,0 +1,14 @@
+import pytest
+
+from tests.deploy.cluster import control_plane
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture
+def namespace(cluster):
+    return cluster.restricted_namespace()
