@@ -5,7 +5,7 @@ front of us may have dropped the headers.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from proxy.conversation.view import Result
@@ -19,16 +19,22 @@ class Agent:
     # Each sign is a header and a pattern that its value matches.
     subagent_signs: tuple[tuple[str, str], ...] = ()
     side_call_signs: tuple[tuple[str, str], ...] = ()
+    title_signs: tuple[tuple[str, str], ...] = ()
+    subagent_prompts: tuple[bytes, ...] = ()  # found in the system prompt
     side_call_prompts: tuple[bytes, ...] = ()  # found in the system prompt or the tools
+    # The rest are patterns.
     wrapper_tags: tuple[str, ...] = ()
     wrapper_openings: tuple[str, ...] = ()  # text in a user message that no person wrote
     side_call_openings: tuple[str, ...] = ()
     summary_openings: tuple[str, ...] = ()  # stands for history that compaction removed
-    exit_code: str = ""  # a pattern whose one group is a command's exit code
-    failure: str = ""  # a pattern for a failure without one
+    exit_code: str = ""  # its one group is a command's exit code
+    failure: str = ""  # a failure without one
 
-    def is_subagent(self, headers: Mapping[str, str]) -> bool:
-        return _shows(headers, self.subagent_signs)
+    def is_subagent(self, headers: Mapping[str, str], instructions: Callable[[], bytes] = bytes) -> bool:
+        return _shows(headers, self.subagent_signs) or any(sign in instructions() for sign in self.subagent_prompts)
+
+    def marks_title(self, headers: Mapping[str, str]) -> bool:
+        return _shows(headers, self.title_signs)
 
     def marks_side_call(self, headers: Mapping[str, str]) -> bool:
         return _shows(headers, self.side_call_signs)
@@ -39,10 +45,27 @@ AGENTS = (
         "codex",
         ("codex",),
         "session-id",
-        subagent_signs=(("x-openai-subagent", "."), ("x-codex-parent-thread-id", ".")),
-        side_call_signs=(("x-codex-turn-metadata", r'"request_kind":\s*"(compaction|memory|title|prewarm)'),),
-        wrapper_tags=("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "skill"),
-        wrapper_openings=("# AGENTS.md instructions",),
+        side_call_signs=(
+            ("x-codex-turn-metadata", r'"request_kind":\s*"(?:compaction|memory|prewarm)'),
+            # A sub-agent's task is encrypted, so it can be neither scored nor judged.
+            ("x-openai-subagent", "."),
+            ("x-codex-parent-thread-id", "."),
+        ),
+        title_signs=(("x-codex-turn-metadata", r'"thread_source":\s*"thread_title"'),),
+        wrapper_tags=(
+            "environment_context",
+            "recommended_plugins",
+            "skill",
+            "subagent_notification",
+            "turn_aborted",
+            "user_instructions",
+            "user_shell_command",
+        ),
+        wrapper_openings=(
+            "# AGENTS.md instructions",
+            r"<(?:codex_internal_context|hook_prompt)\b",
+            r"Message Type: [A-Z_]+\nTask name: ",
+        ),
         side_call_openings=(r"[^\n]{0,80}CONTEXT CHECKPOINT COMPACTION",),
         summary_openings=("Another language model started to solve",),
         exit_code=r'(?:Process exited with code |"exit_code":\s?)(-?\d+)',
@@ -52,14 +75,26 @@ AGENTS = (
         ("claude-cli", "claude-code"),
         "x-claude-code-session-id",
         subagent_signs=(("x-claude-code-agent-id", "."),),
-        wrapper_tags=("system-reminder", "local-command-stdout", "local-command-caveat", "task-notification"),
+        wrapper_tags=(
+            "bash-std(?:out|err)",
+            "ide_(?:opened_file|selection)",
+            "local-command-(?:caveat|stdout|stderr)",
+            "system-reminder",
+            "task-notification",
+        ),
         wrapper_openings=(
-            r"\[Request interrupted by user",
+            r"\[(?:Request interrupted by user|Your previous response|Image:? source: )",
             "Base directory for this skill",
-            "Your response above was cut off",
+            "Stop hook feedback",
+            "Your response (?:above )?was cut off",
             "Output token limit hit",
         ),
-        side_call_openings=("CRITICAL: Respond with TEXT ONLY", r"\[SUGGESTION MODE"),
+        side_call_openings=(
+            "CRITICAL: Respond with TEXT ONLY",
+            r"\[SUGGESTION MODE",
+            "The user stepped away and is coming back",
+            r"(?:<system-reminder>\s*)?This is a side question from the user",
+        ),
         summary_openings=("This session is being continued from a previous conversation",),
         exit_code=r"\AExit code (-?\d+)",
     ),
@@ -68,6 +103,12 @@ AGENTS = (
         ("opencode",),
         "x-session-id",
         subagent_signs=(("x-parent-session-id", "."),),
+        wrapper_openings=(
+            "Attached media from tool result",
+            "Called the Read tool with the following input",
+            "Summarize the task tool output above",
+            "The following tool was executed by the user",
+        ),
         summary_openings=("Continue if you have next steps", r"What did we do so far\?"),
         # It passes on a failed command's stderr and nothing else.
         failure=r"(?m:^Traceback \(most recent call last\)|: (?:command not found|No such file or directory)$)",
@@ -75,10 +116,11 @@ AGENTS = (
     Agent(
         "qwen-code",
         ("qwencode",),
+        subagent_prompts=(b"You operate in non-interactive mode: do not ask the user questions",),
         side_call_prompts=(b"managed memory extraction subagent", b'"respond_in_schema"'),
-        wrapper_openings=("The previous assistant response was (?:cut off|interrupted)",),
+        wrapper_openings=("The connection dropped mid-response",),
         side_call_openings=(r"[^\n]{0,200}(?:generate|produce|output|write)[^\n]{0,40}<state_snapshot>",),
-        summary_openings=("<state_snapshot>",),
+        summary_openings=("<state_snapshot>", r"(?s:.*)\n\nResume the prior task using the summary above\."),
         exit_code=r"\nExit Code: (-?\d+)",
     ),
     Agent(

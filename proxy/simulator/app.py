@@ -37,7 +37,7 @@ class Simulator:
         """With `keep`, only that many requests stay in `requests`, and the cache is bounded too."""
         self.requests: list[Seen] = []
         self.bill = Bill()
-        self.agent: Callable[[Seen], Say] = default_agent
+        self.agent: Callable[[Seen], Say | Fault] = default_agent
         self._keep = keep
         self._script: deque[Say | Fault] = deque()
         self._judge = judge.Judge()
@@ -109,6 +109,8 @@ class Simulator:
         if fault.status:
             return self._refuse(seen, wire, Invalid(fault.message, status=fault.status), fault)
         reply = self._generate(seen, model, prompt, history, say)
+        if fault.reported_input and reply.usage:
+            reply.usage.input = fault.reported_input
         if fault.no_usage:
             reply.usage = None
         if not seen.body.get("stream"):
@@ -138,9 +140,10 @@ class Simulator:
             entry = self._script.popleft() if self._script else self._unscripted(seen)
         if isinstance(entry, Say):
             return entry, NO_FAULT
-        return entry.say or (Say() if entry.status else self._unscripted(seen)), entry
+        say = entry.say or (None if entry.status else self._unscripted(seen))
+        return say if isinstance(say, Say) else Say(), entry
 
-    def _unscripted(self, seen: Seen) -> Say:
+    def _unscripted(self, seen: Seen) -> Say | Fault:
         if seen.is_judge:
             return judge.read_evidence(seen)
         return judge.score_difficulty(seen) if seen.is_scorer else self.agent(seen)

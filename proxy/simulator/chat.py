@@ -84,6 +84,7 @@ def _effort(body: Json, model: Model) -> str:
     off = (
         (body.get("thinking") or {}).get("type") == "disabled"
         or body.get("enable_thinking") is False
+        or (body.get("chat_template_kwargs") or {}).get("enable_thinking") is False
         or nested.get("enabled") is False
     )
     if model.vendor == "deepseek" and named == "none" and not model.routed:

@@ -10,6 +10,8 @@ from proxy.simulator.models import Model
 from proxy.simulator.prompt import Call, Invalid, Item, Json, Prompt, Reply, Usage, dumps, pieces, text_of, tools_item
 from proxy.simulator.script import Seen
 
+COMPACTION_TRIGGER = Item("other", dumps({"type": "compaction_trigger"}))
+
 
 class Responses:
     name = "responses"
@@ -44,7 +46,8 @@ class Responses:
         )
 
     def write(self, seen: Seen, model: Model, reply: Reply) -> Json:
-        body, output = seen.body, list(_output(reply))
+        body = seen.body
+        output = [_compaction(reply)] if seen.items[-1] == COMPACTION_TRIGGER else list(_output(reply))
         response = {
             "id": f"resp_{reply.id}",
             "object": "response",
@@ -158,6 +161,10 @@ def _output(reply: Reply) -> Iterator[Json]:
     yield from map(_call, reply.calls)
 
 
+def _compaction(reply: Reply) -> Json:
+    return {"id": f"cmp_{reply.id}", "type": "compaction", "encrypted_content": reply.signature}
+
+
 def _call(call: Call) -> Json:
     prefix, kind, field = ("ctc", "custom_tool_call", "input") if call.custom else ("fc", "function_call", "arguments")
     item = {"id": f"{prefix}_{call.id[5:]}", "type": kind, "status": "completed", "call_id": call.id, "name": call.name}
@@ -178,6 +185,8 @@ def _events(response: Json) -> Iterator[Json]:
 
 def _item_events(item: Json) -> tuple[Json, Iterator[Json]]:
     """How the item differs when it is announced, and the events that fill it."""
+    if item["type"] == "compaction":
+        return {}, iter(())
     if item["type"] == "reasoning":
         events = _part_events("reasoning_summary_part", "reasoning_summary_text", item["summary"][0])
         return {"summary": [], "encrypted_content": None}, (event | {"summary_index": 0} for event in events)

@@ -41,6 +41,7 @@ class Fault:
     split: int | None = None  # write this many bytes at a time
     crlf: bool = False  # `data:{...}\r\n\r\n`, with no space
     no_usage: bool = False
+    reported_input: int | None = None  # the usage claims this many input tokens, which makes an agent compact
 
 
 @dataclass
