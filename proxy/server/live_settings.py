@@ -43,7 +43,7 @@ class LiveSettings:
         self.withheld: Collection[str] = ()  # keys from the file or environment that are meant for another address
         self.fault = ""  # why what is stored is not in force
         self._sources = sources
-        self._database = store._database  # an update reads and writes in one transaction, which Records cannot
+        self._database = store.database  # an update reads and writes in one transaction
         self._turn = asyncio.Lock()  # or a slow read could undo a newer update
 
     async def refresh(self) -> None:

@@ -4,7 +4,7 @@ const POLL_MS = 5000;
 const REST_FACTOR = 50; // a page waits this many times as long as its last update took, so a busy server is left alone
 const TYPING_MS = 150;
 const FORMS = {
-  full: new Intl.DateTimeFormat([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" }),
+  full: new Intl.DateTimeFormat([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" }),
   day: new Intl.DateTimeFormat([], { year: "numeric", month: "short", day: "numeric" }),
   clock: new Intl.DateTimeFormat([], { timeStyle: "medium" }),
 };
