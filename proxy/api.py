@@ -145,6 +145,8 @@ async def _here(config: Path | None, headers: Mapping[str, str]) -> AsyncIterato
     async with open_services(config) as services:
 
         async def send(tool: str, body: bytes) -> dict[str, Any]:
+            if tool.startswith("taste_"):
+                await services.taste.borrow_file()
             result = await run_tool(services, await services.identify(headers), tool, msgspec.json.decode(body))
             return msgspec.json.decode(msgspec.json.encode(result), type=dict[str, Any])
 
@@ -162,7 +164,6 @@ async def _remote(url: str, headers: Mapping[str, str]) -> AsyncIterator[Send]:
     async with aiohttp.ClientSession(headers={**headers, "content-type": "application/json"}, timeout=timeout) as http:
 
         async def send(tool: str, body: bytes) -> dict[str, Any]:
-
             try:
                 async with http.post(
                     f"{root}/api/tools/{tool}", data=io.BytesIO(body), allow_redirects=False

@@ -29,7 +29,8 @@ def _one_line(text: str) -> str:
     return " ".join(_visible(text).split())
 
 
-def _check_rule_id(text: str) -> str:
+def _check_rule_id(given: str) -> str:
+    text = _visible(given)
     if not re.fullmatch(r"\w[\w.:/-]*", text):
         raise ValueError("must be letters, digits or _.:/- and start with a letter or digit")
     return text

@@ -35,9 +35,9 @@ class Entry(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Inbox:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, records: Records) -> None:
         self._database = database
-        self._records = Records(database)
+        self._records = records
 
     async def keep_detail(self, detail: str, session: str, reason: str, seconds: float) -> None:
         self._records.put(_record(detail), msgspec.json.encode([session, reason[:MAX_REASON]]), seconds, session)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import structlog
-from pydantic import ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from proxy.errors import SettingsError
 from proxy.taste.events import Wording
@@ -21,6 +21,7 @@ class Registered(Wording):
 
 
 Registrations = Mapping[str, Mapping[str, Registered]]  # by domain and rule id
+REGISTRATIONS: TypeAdapter[Registrations] = TypeAdapter(Registrations, config=ConfigDict(defer_build=True))
 
 
 class Registry:
@@ -29,6 +30,10 @@ class Registry:
         self._seen = _signature(path())
         self._rules = read_rules(path())
         self.fault: str | None = None
+
+    def borrow(self, rules: Registrations) -> None:
+        """For a process that has no file of its own."""
+        self._rules = rules
 
     def current(self) -> Registrations:
         path = self._path()

@@ -15,19 +15,21 @@ from proxy.errors import Refusal, StoreUnavailable
 from proxy.settings import Settings
 from proxy.settings.taste import domain_name
 from proxy.store.database import Database
-from proxy.store.records import DAY
+from proxy.store.records import DAY, Records
 from proxy.taste import actions, checks, views
 from proxy.taste.book import Book, Status
 from proxy.taste.events import Judgment, Proposal, Ruling, Violated, Vote, event_id, stamp
 from proxy.taste.fields import as_line, fingerprint
 from proxy.taste.history import History, State
 from proxy.taste.inbox import Entry, Inbox
-from proxy.taste.registry import Registrations, Registry
+from proxy.taste.registry import REGISTRATIONS, Registrations, Registry
 from proxy.taste.rules import Rule
 from proxy.taste.standing import Standing, standings
 
 FRESH_SECONDS = 0.5  # how long another process's change takes to reach traffic here
 PATIENCE_SECONDS = 0.1  # after which a request goes on with the rules that it has
+SHARED_FILE = "taste:file"
+SHARED_SECONDS = 60  # how long a stopped server's file is still seen
 log = structlog.get_logger()
 
 
@@ -45,7 +47,9 @@ class Taste:
         self._settings = settings
         self._registry = Registry(lambda: settings().taste.rules_file)
         self._history = History(database, self._registry)
-        self._inbox = Inbox(database)
+        self._records = Records(database)
+        self._inbox = Inbox(database, self._records)
+        self._shared: tuple[Registrations | None, float] = (None, 0)
         self._in_force = _in_force(Book(), self._registry.current())
         self._checked_at = -math.inf
         self._made_from: object = None
@@ -59,6 +63,20 @@ class Taste:
             # A conversation keeps the rules that it starts with, so the first load is worth a longer wait.
             await asyncio.wait([self._refresh], timeout=PATIENCE_SECONDS if self._made_from else 50 * PATIENCE_SECONDS)
         return self._in_force.get(domain_name(domain), ())
+
+    async def share_file(self) -> None:
+        """Upkeep: puts the rules file where a command that was given no settings finds it."""
+        if self._settings().taste.rules_file:
+            file, (shared, at) = await self._history.read(lambda state: state.file), self._shared
+            if file is not shared or time.monotonic() - at > SHARED_SECONDS / 2:
+                self._records.put(SHARED_FILE, await asyncio.to_thread(REGISTRATIONS.dump_json, file), SHARED_SECONDS)
+                await self._records.flush()
+                self._shared = file, time.monotonic()
+
+    async def borrow_file(self) -> None:
+        """Without the server's file, a command would hide its rules, and a ruling would fail to replace one."""
+        if not self._settings().taste.rules_file:
+            self._registry.borrow(REGISTRATIONS.validate_json(await self._records.get(SHARED_FILE) or b"{}"))
 
     async def record_violation(
         self, caller: Caller, domain: str, rule_id: str, session: str, reason: str, model: str

@@ -106,8 +106,12 @@ class Evaluation:
 
     def _runs(self) -> Iterator[tuple[Labelled, Evidence]]:
         verifier = self.judge.settings.verifier
-        for labelled in islice(read_labelled(self.path), self.limit):
-            yield labelled, pack(labelled.run(verifier.redact_patterns), verifier.max_chars)
+        for number, labelled in enumerate(islice(read_labelled(self.path), self.limit), 1):
+            try:
+                run = labelled.run(verifier.redact_patterns)
+            except Refusal as refusal:
+                raise Refusal(400, "invalid_runs", f"{self.path}, run {number}: {refusal.message}") from None
+            yield labelled, pack(run, verifier.max_chars)
 
     def _key(self, evidence: Evidence) -> str:
         """Another judge, effort, criterion or prompt gives another key."""

@@ -55,9 +55,5 @@ async def read_reviews(records: Records, wanted: Collection[tuple[str, int]]) ->
     return found
 
 
-async def read_review(records: Records, request_id: str, attempt: int) -> Review | None:
-    return (await read_reviews(records, [(request_id, attempt)])).get((request_id, attempt))
-
-
 def _key(kind: str, request_id: str, attempt: int) -> str:
     return f"verifier:{kind}:{request_id}:{attempt}"

@@ -133,7 +133,14 @@ async def test_eval_counts_a_run_that_it_could_not_score_in_no_figure(sim, run, 
     assert (report["unscored"], report["accuracy"]["passed"] + report["accuracy"]["failed"]) == (1, 3)
 
 
-@pytest.mark.parametrize(("line", "cause"), [(labelled("c", "ls", 0.5), "line 2: `reward`"), ("{", "line 2")])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (labelled("c", "ls", 0.5), "line 2: `reward`"),
+        ("{", "line 2"),
+        ('{"task_name": 1, "reward": 1, "transcript": " "}', "run 2: The transcript is empty"),
+    ],
+)
 async def test_eval_names_a_bad_line_before_it_spends(sim, run, tmp_path, line, cause):
     (tmp_path / "runs.jsonl").write_text(f"{RUNS[0]}\n{line}")
     with pytest.raises(Refusal, match=cause):

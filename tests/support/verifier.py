@@ -10,6 +10,7 @@ from proxy.conversation.view import Call, Message, Result, Usage, Work
 from proxy.settings import Settings
 from proxy.store.quotas import Quotas
 from proxy.verifier.gate import Stop, Verifier
+from proxy.verifier.reviews import read_reviews
 
 
 def verdict(a="B", b="T", kind="done", reason="It looks so.", before=""):
@@ -81,6 +82,10 @@ async def never(_question):
 def verifier_with(database, records, console=None, **options):
     settings = Settings(verifier={"backoff_seconds": 0.001} | options, console=console or {})
     return Verifier(records, Quotas(database), lambda: settings)
+
+
+async def read_review(records, *stop):
+    return (await read_reviews(records, [stop])).get(stop)
 
 
 def step(command, output="ok", *, tool="bash", call_id="call", says=(), is_error=False):

@@ -8,6 +8,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from proxy.access import KeySpec
+from proxy.api import connect
 from proxy.simulator import Say
 from tests.support.talk import Talk, every_protocol
 from tests.support.taste import ADMIN, EVIDENCE, PROPOSAL, RULES_FILE, target
@@ -103,6 +104,24 @@ async def test_the_domain_is_the_keys_else_the_headers_else_the_default(gateway,
         given = await given_to_a_new_conversation(gateway, f"Hello {expected}.", headers=headers)
         assert [name for name in "abc" if f"of-{name}" in given] == [expected]
         assert not any(name.startswith("x-effortgate") for name in gateway.answers[-1].headers)
+
+
+async def test_a_command_with_no_settings_rules_on_the_running_servers_file(gateway, tmp_path, monkeypatch, mcp):
+    (tmp_path / "rules.toml").write_text(RULES_FILE)
+    await gateway.restart({"taste.rules_file": tmp_path / "rules.toml", "taste.default_domain": "code"})
+    await gateway.services.taste.share_file()
+    for name in ("data_dir", "database_url"):
+        monkeypatch.setenv(f"EFFORTGATE_{name.upper()}", str(gateway.flags[name] or ""))
+    proposal = await mcp("author", "update", action="propose", **PROPOSAL)
+    _, key = await gateway.services.access.create_key(KeySpec(name="ruth", role="arbiter"))
+    async with connect(key=key) as here:
+        assert [rule["source"] for rule in (await here.call("taste_rules", {}))["rules"]] == ["file"]
+        await here.call(
+            "taste_update", target(proposal) | {"action": "resolve", "disposition": "accept", "reason": "Yes."}
+        )
+    assert [(rule["source"], rule["selected"]) for rule in (await mcp("ann", "rules"))["rules"]] == [
+        ("ruling", "snake")
+    ]
 
 
 async def test_a_self_reported_name_cannot_propose_over_rest(gateway):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.settings({"verifier.model": "deepseek-v4-flash"})
 TOOL = "mcp__effortgate__verifier_current_session"
 
 
-async def model_calls_the_tool(gateway, task, *commands):
+async def model_calls_the_tool(gateway, task, *commands, then=(), call=None):
     """Returns the session's id."""
     messages = [{"role": "user", "content": task}]
     for number, command in enumerate(commands):
@@ -20,8 +20,9 @@ async def model_calls_the_tool(gateway, task, *commands):
         calls = [{"id": f"c{number}", "type": "function", "function": function}]
         messages += [{"role": "assistant", "tool_calls": calls}]
         messages += [{"role": "tool", "tool_call_id": f"c{number}", "content": "ok ACME-42 password=hunter2"}]
-    gateway.sim.script(Say(calls=[ToolCall(TOOL)]))
-    tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in ("bash", TOOL)]
+    messages += [{"role": "user", "content": text} for text in then]
+    gateway.sim.script(Say(calls=[call or ToolCall(TOOL)]))
+    tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in ("bash", "exec", TOOL)]
     response = await gateway.post("/v1/chat/completions", {"model": "local", "messages": messages, "tools": tools})
     return response.headers["x-effortgate-session"]
 
@@ -50,6 +51,20 @@ async def test_no_other_caller_reads_it_even_with_its_id(gateway, key):
             with pytest.raises(Refusal) as refused:
                 await client.check_session(session=named)
             assert (refused.value.status, refused.value.code) == (404, "no_saved_session")
+
+
+async def test_work_whose_steps_were_lost_to_compaction_is_not_accepted(gateway):
+    summary = "This session is being continued from a previous conversation that ran out of context. Summary: fine."
+    await model_calls_the_tool(gateway, "Please run `make`.", "make", then=[summary])
+    async with connect(gateway.url, key=KEY) as client:
+        assert (await client.check_session()).verdict == "unverified"
+
+
+async def test_a_call_from_inside_a_script_saves_the_conversation_too(gateway):
+    script = ToolCall("exec", {"input": f"await tools.{TOOL}({{}})"})
+    session = await model_calls_the_tool(gateway, "Please run `make`.", "make", call=script)
+    async with connect(gateway.url, key=KEY) as client:
+        assert (await client.check_session()).session == session
 
 
 async def test_it_never_guesses_between_two_waiting_conversations(gateway):

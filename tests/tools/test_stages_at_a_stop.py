@@ -1,7 +1,9 @@
 import json
 
+import pytest
+
 from proxy.simulator.script import Say
-from proxy.verifier.reviews import read_review
+from tests.support.verifier import read_review
 
 CANDIDATES = {
     "protocol": "dsh-verifier-candidates",
@@ -14,8 +16,15 @@ CANDIDATES = {
 }
 
 
-async def test_a_sub_agents_candidates_steer_the_model_within_one_response(gateway):
-    calls = [{"id": "c", "type": "function", "function": {"name": "subagent", "arguments": "{}"}}]
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "subagent",
+        pytest.param("mcp__team__ask", marks=pytest.mark.settings({"verifier.candidate_tools": ["mcp__*__ask"]})),
+    ],
+)
+async def test_a_sub_agents_candidates_steer_the_model_within_one_response(gateway, tool):
+    calls = [{"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}]
     messages = [
         {"role": "user", "content": "Find the best way to sort."},
         {"role": "assistant", "tool_calls": calls},

@@ -3,8 +3,7 @@ import pytest
 from proxy.conversation.asking import Answer, AskFailed
 from proxy.conversation.view import Message, Usage
 from proxy.errors import Refusal, StoreUnavailable
-from proxy.verifier.reviews import read_review
-from tests.support.verifier import FakeJudge, in_turn, never, slot, step, stop, verdict, verifier_with
+from tests.support.verifier import FakeJudge, in_turn, never, read_review, slot, step, stop, verdict, verifier_with
 
 RULES = [("names", "Use snake_case."), ("names:long", "Keep names short.")]
 

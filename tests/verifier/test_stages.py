@@ -4,8 +4,7 @@ from itertools import groupby
 import pytest
 
 from proxy.conversation.asking import AskFailed
-from proxy.verifier.reviews import read_review
-from tests.support.verifier import FakeJudge, by_grade, kind_of, step, stop, verdict, verifier_with
+from tests.support.verifier import FakeJudge, by_grade, kind_of, read_review, step, stop, verdict, verifier_with
 
 PLANS = [step("a: open", tool="TodoWrite"), step("pytest"), step("a: done", tool="TodoWrite"), step("ls")]
 
