@@ -4,7 +4,7 @@ import re
 
 from msgspec import DecodeError, Raw, json
 
-from proxy.conversation.marks import mark
+from proxy.conversation.marks import OPENING, mark
 from proxy.protocols.request import Traits
 
 TINY_LIMIT = 128  # a caller that allows fewer tokens wants a label or a word
@@ -21,8 +21,10 @@ def is_wanted(mode: str, traits: Traits, *, known_agent: bool, for_a_program: bo
 
 
 def suits(text: str) -> bool:
-    """Not after nothing, after JSON or after a lone code block."""
+    """Not after nothing, JSON, a lone code block or a lone imitation of a badge."""
     text = text.strip()
+    if text.startswith(OPENING):
+        return False
     if text.startswith(("{", "[")):
         try:
             _is_json(text)

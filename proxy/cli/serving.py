@@ -24,6 +24,7 @@ from proxy.server.services import Services
 from proxy.settings import Settings, Sources
 
 UNREADY_SECONDS = 1  # after SIGTERM, /readyz answers 503 for this long before the port closes
+OBJECTS_PER_COLLECTION = 10_000  # the default of 700 keeps walking the requests that are under way
 NO_KEYS = (
     "Beyond loopback every request needs an effortgate key, and there is none yet. Make one with "
     "`effortgate keys create NAME --role admin`, or supply one in EFFORTGATE_ADMIN_KEY (from a Kubernetes Secret, say)."
@@ -96,6 +97,7 @@ class Worker:
             if self._announces:
                 await _announce(services, self.origin)
             asyncio.get_running_loop().call_later(0.05, services.load_prices)
+            gc.set_threshold(OBJECTS_PER_COLLECTION)
             gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
             yield
 
@@ -111,8 +113,11 @@ async def _announce(services: Services, origin: str) -> None:
         f"effortgate is listening on {origin}, in front of {upstreams}",
         f"  export OPENAI_BASE_URL={origin}/v1 ANTHROPIC_BASE_URL={origin}",
         f"  For agents, which send an effort that nobody chose, use {origin}/auto/v1 and {origin}/auto",
-        f"  Console, with a one-time admin sign-in: {await sign_in_link(services, origin)}",
     ]
+    if services.key_required and not sys.stdout.isatty():  # whoever reads a cluster's logs is no admin
+        lines.append(f"  Console: {origin}/console (sign in with an effortgate key)")
+    else:
+        lines.append(f"  Console, with a one-time admin sign-in: {await sign_in_link(services, origin)}")
     if services.key_required and not await services.access.has_keys():
         lines.append(NO_KEYS)
     print("\n".join(lines), flush=True)

@@ -30,7 +30,7 @@ class Agent:
     exit_code: str = ""  # its one group is a command's exit code
     failure: str = ""  # a failure without one
 
-    def is_subagent(self, headers: Mapping[str, str], instructions: Callable[[], bytes] = bytes) -> bool:
+    def is_subagent(self, headers: Mapping[str, str], instructions: Callable[[], bytes]) -> bool:
         return _shows(headers, self.subagent_signs) or any(sign in instructions() for sign in self.subagent_prompts)
 
     def marks_title(self, headers: Mapping[str, str]) -> bool:
@@ -182,4 +182,4 @@ def _ends(text: str) -> str:
 
 
 def _shows(headers: Mapping[str, str], signs: tuple[tuple[str, str], ...]) -> bool:
-    return any(name in headers and re.search(pattern, headers[name]) for name, pattern in signs)
+    return bool(signs) and any(name in headers and re.search(pattern, headers[name]) for name, pattern in signs)

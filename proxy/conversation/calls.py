@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from proxy.conversation.view import Call
 
@@ -15,6 +16,7 @@ _BOOKKEEPING_WORDS = frozenset(("todo", "todos", "plan", "task", "memory"))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _COMMAND = re.compile(r'"(?:command|cmd|keystrokes|commands)"\s*:\s*\[?\s*"(?:\s|\\n)*')
 _COMMAND_STARTS_WITHIN = 2000
+_LONGEST_NAME = 128
 
 
 def is_consequential(name: str) -> bool:
@@ -46,5 +48,10 @@ def _is_shell(name: str) -> bool:
     return not _words(name).isdisjoint(_SHELL_WORDS)
 
 
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in _WORD.findall(name)}
+def _words(name: str) -> frozenset[str]:
+    return _words_in(name[-_LONGEST_NAME:])
+
+
+@lru_cache(1024)
+def _words_in(name: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in _WORD.findall(name))

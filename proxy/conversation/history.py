@@ -49,7 +49,7 @@ class History:
         self._digests = [self.outlines[index].digest for index in self.spine]
 
     def anchor(self, size: int, reply: Iterable[Outline] = ()) -> str:
-        digests = (self._owner.encode(), *self._digests[:size], *(outline.digest for outline in reply))
+        digests = [self._owner.encode(), *self._digests[:size], *[outline.digest for outline in reply]]
         return blake2b(b"".join(digests), digest_size=16).hexdigest()
 
     def anchors(self) -> Iterator[str]:
@@ -89,8 +89,9 @@ class History:
 
     def last_request(self) -> str | None:
         """What the person last asked, in their own words."""
+        outlines, request = self.outlines, Speech.REQUEST
         for index in reversed(self.spine):
-            if self.outlines[index].speech is Speech.REQUEST:
+            if outlines[index].speech is request:
                 return listen(self.codec.read(self.items[index]))[1]
         return None
 

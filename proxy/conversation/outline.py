@@ -11,7 +11,7 @@ from proxy.conversation import marks
 from proxy.conversation.agents import failed
 from proxy.conversation.calls import is_consequential
 from proxy.conversation.speech import Speech, listen, unwrapped
-from proxy.conversation.view import IMAGE_TOKENS, Call, Message, Role
+from proxy.conversation.view import IMAGE_TOKENS, Call, Message, Result, Role
 
 GENERATION = 40_000  # two generations hold the histories of about 800 busy agents in under 25 MB
 
@@ -47,11 +47,15 @@ def outline(message: Message) -> Outline:
         listen(message)[0],
         any(message.texts),
         len(message.content.encode()) // 3 + IMAGE_TOKENS * len(message.images),
-        any(marks.OPENING in text for text in message.texts),
+        marks.OPENING in message.text,
         message.marker,
         tuple(map(_call_outline, message.calls)),
-        tuple(ResultOutline(_fingerprint(result.text), failed(result)) for result in message.results),
+        tuple(map(_result_outline, message.results)),
     )
+
+
+def _result_outline(result: Result) -> ResultOutline:
+    return ResultOutline(_fingerprint(result.text), failed(result))
 
 
 def _call_outline(call: Call) -> CallOutline:

@@ -42,7 +42,7 @@ def listen(message: Message) -> tuple[Speech, str]:
     if message.role != "user":
         return Speech.NONE, ""
     parts = [part for text in message.texts if (part := unwrapped(text)) and not _WRAPPER.match(part)]
-    if parts and _SIDE_CALL.match(parts[-1]):
+    if any(map(_SIDE_CALL.match, (*parts[-1:], *message.texts))):
         return Speech.SIDE_CALL, ""
     own = [part for part in parts if not _SUMMARY.match(part)]
     if not own:
@@ -55,6 +55,8 @@ def listen(message: Message) -> tuple[Speech, str]:
 
 
 def unwrapped(text: str) -> str:
+    if "<" not in text:
+        return text.strip()
     kept, position = [], 0
     while opening := _TAG.search(text, position):
         closing = f"</{opening[1]}>"

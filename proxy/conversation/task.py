@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct, structs
 
 from proxy.conversation import marks
-from proxy.conversation.outline import Outline
+from proxy.conversation.outline import CallOutline, Outline, ResultOutline
 from proxy.conversation.speech import Speech, listen
 from proxy.conversation.view import Message, Work
 
@@ -42,16 +42,24 @@ class Task(Struct, omit_defaults=True, gc=False):
         return structs.replace(self, recent_calls=(), recent_results=(), recent_failures=())
 
     def after(self, outlines: Iterable[Outline]) -> "Task":
-        task, replying = structs.replace(self), False
+        task, replying, silent = structs.replace(self), False, Speech.NONE
+        calls: list[CallOutline] = []
+        results: list[ResultOutline] = []
         for outline in outlines:
-            if outline.role == "assistant":
-                task.step += not replying
-                task._add_calls(outline)
-            elif outline.results:
-                task._add_results(outline)
-            replying = outline.role == "assistant"
-            if outline.speech is not Speech.NONE:
+            was_replying, replying = replying, outline.role == "assistant"
+            if replying:
+                task.step += not was_replying
+                calls += outline.calls
+            else:
+                results += outline.results
+            if outline.speech is not silent:
                 task = task._hear(outline.speech)
+                if outline.speech is Speech.REQUEST:
+                    calls, results = [], []
+        if calls:
+            task._add_calls(calls)
+        if results:
+            task._add_results(results)
         return task
 
     def _hear(self, speech: Speech) -> "Task":
@@ -60,21 +68,18 @@ class Task(Struct, omit_defaults=True, gc=False):
             return Task(number=self.number + 1, turn=turn)
         if speech is Speech.APPROVAL:
             return structs.replace(self, turn=turn, step=0)
-        return structs.replace(self, compacted=self.compacted or speech is Speech.SUMMARY)
+        return structs.replace(self, turn=self.turn or 1, compacted=True) if speech is Speech.SUMMARY else self
 
-    def _add_calls(self, outline: Outline) -> None:
-        for call in outline.calls:
-            self.calls += 1
-            if call.name not in self.tools and len(self.tools) < NAMED_TOOLS:
-                self.tools += (call.name,)
-            self.consequential |= call.consequential
-            self.longest_arguments = max(self.longest_arguments, call.argument_chars)
-            self.recent_calls = (*self.recent_calls[-2:], call.fingerprint)
+    def _add_calls(self, calls: list[CallOutline]) -> None:
+        self.calls += len(calls)
+        self.tools = tuple(dict.fromkeys([*self.tools, *[call.name for call in calls]]))[:NAMED_TOOLS]
+        self.consequential = self.consequential or any(call.consequential for call in calls)
+        self.longest_arguments = max(self.longest_arguments, *[call.argument_chars for call in calls])
+        self.recent_calls = (*self.recent_calls, *[call.fingerprint for call in calls[-3:]])[-3:]
 
-    def _add_results(self, outline: Outline) -> None:
-        for result in outline.results:
-            self.recent_results = (*self.recent_results[-1:], result.fingerprint)
-            self.recent_failures = (*self.recent_failures[1 - WINDOW :], result.failed)
+    def _add_results(self, results: list[ResultOutline]) -> None:
+        self.recent_results = (*self.recent_results, *[result.fingerprint for result in results[-2:]])[-2:]
+        self.recent_failures = (*self.recent_failures, *[result.failed for result in results[-WINDOW:]])[-WINDOW:]
 
 
 def work_in(messages: Sequence[Message]) -> Work:

@@ -1,6 +1,6 @@
 """What a person asked and was told, for the console. Kept only where `console.keep_text` is on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct, msgpack
 
@@ -25,6 +25,6 @@ def keep_shown(records: Records, request_id: str, shown: bytes, session: str, da
     records.put(f"shown:{request_id}", shown, days * DAY, session)
 
 
-async def shown_text(records: Records, request_id: str) -> Shown | None:
-    value = await records.get(f"shown:{request_id}")
-    return msgpack.decode(value, type=Shown) if value else None
+async def shown_texts(records: Records, request_ids: Collection[str]) -> dict[str, Shown]:
+    found = await records.get_many([f"shown:{request_id}" for request_id in request_ids])
+    return {key.removeprefix("shown:"): msgpack.decode(value, type=Shown) for key, value in found.items()}

@@ -39,8 +39,8 @@ class Message(Struct, omit_defaults=True):
     @property
     def content(self) -> str:
         """All that the model reads or writes of it, to count tokens in."""
-        calls = (call.name + call.arguments for call in self.calls)
-        return "\n".join((*self.texts, *calls, *(result.text for result in self.results)))
+        calls = [call.name + call.arguments for call in self.calls]
+        return "\n".join([*self.texts, *calls, *[result.text for result in self.results]])
 
 
 class Usage(Struct):

@@ -20,7 +20,7 @@ UNSUMMED_ROWS = 1500  # about 10 ms of a report's time
 REMOVE_ROWS = 500
 _COLUMNS = ", ".join(f'"{name}"' for name in Row.__struct_fields__)
 _INSERT = f"INSERT INTO ledger ({_COLUMNS}) {{}} ON CONFLICT (id) DO NOTHING"
-_INSERT_TUPLES = _INSERT.format(f"VALUES ({', '.join('?' * len(Row.__struct_fields__))})")
+_INSERT_TUPLES = _INSERT.format("VALUES {}")
 _INSERT_JSON = _INSERT.format(f"SELECT {_COLUMNS} FROM json_populate_recordset(NULL::ledger, %s::json)")
 _POSITION = select(progress.c.position).where(progress.c.name == bindparam("name"))
 _LAST_SEQ = select(func.coalesce(func.max(row.seq), 0))
@@ -53,7 +53,7 @@ class Books:
         if self._database.is_postgres:  # one parameter costs the driver far less than forty a row
             connection.exec_driver_sql(_INSERT_JSON, (msgspec.json.encode(rows).decode(),))
         else:
-            connection.exec_driver_sql(_INSERT_TUPLES, list(map(msgspec.structs.astuple, rows)))
+            self._database.insert_rows(connection, _INSERT_TUPLES, list(map(msgspec.structs.astuple, rows)))
         last = connection.scalar(_LAST_SEQ)
         for statement in self._after_insert:
             connection.execute(statement, {"after": after, "last": last})

@@ -1,6 +1,6 @@
 """One ledger row: one upstream call. It holds no key and no prompt text."""
 
-import os
+import random
 import time
 from typing import Literal
 
@@ -63,4 +63,4 @@ class Row(Struct, kw_only=True, gc=False):
 
 
 def new_id() -> str:
-    return f"{time.time_ns() // 1000:014x}{os.urandom(6).hex()}"
+    return f"{time.time_ns() // 1000:014x}{random.getrandbits(48):012x}"  # unique, and no secret

@@ -30,9 +30,9 @@ def is_string(value: Raw) -> bool:
     return memoryview(value)[0] == ord('"')
 
 
-def edited(source: Bytes | Mapping[str, Raw], changes: Mapping[str, Any]) -> bytes:
+def edited(source: Bytes | dict[str, Raw], changes: Mapping[str, Any]) -> bytes:
     """An object with some of its fields set, or removed by DELETE."""
-    fields: Json = {**(source if isinstance(source, Mapping) else split_object(source)), **changes}
+    fields: Json = {**(source if isinstance(source, dict) else split_object(source)), **changes}
     for name, value in changes.items():
         if value is DELETE:
             del fields[name]
@@ -50,13 +50,15 @@ def edited_inside(source: Bytes | None, changes: Mapping[str, Any]) -> Any:
 
 def dig(value: Any, *path: str) -> Any:
     for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
+        if type(value) is not dict or name not in value:
+            return None
+        value = value[name]
     return value
 
 
 def count(value: Any, *path: str) -> int:
     found = dig(value, *path)
-    return int(found) if isinstance(found, int | float) and 0 < found < 2**31 else 0
+    return int(found) if found and isinstance(found, (int, float)) and 0 < found < 2**31 else 0
 
 
 def word(value: Any, *path: str) -> str:
@@ -70,4 +72,4 @@ def hide_surrogates(data: bytes) -> bytes:
 
 
 def reveal_surrogates(data: bytes) -> bytes:
-    return _HIDDEN.sub(rb"\\u", data) if _HIDDEN_MARK in data else data
+    return _HIDDEN.sub(rb"\\u", data) if data.find(_HIDDEN_MARK) >= 0 else data

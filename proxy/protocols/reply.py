@@ -6,6 +6,7 @@ from enum import Enum, auto
 from msgspec import Raw, Struct, field
 
 from proxy.conversation.view import Call, Message, Usage
+from proxy.protocols.rawjson import ODD_SHAPE, raw
 
 
 class Ending(Enum):
@@ -21,10 +22,16 @@ class Reply(Struct):
     ending: Ending | None = None
     usage: Usage | None = None
     reasoning_chars: int = 0
-    # The reply as history items for the upstream; built only for a splice.
-    items: Callable[[], Sequence[Raw]] = tuple
+    rebuild: Callable[[], Sequence[Raw]] = tuple
     # Set where the client holds the reply as several items.
     split: Sequence[Message] | None = None
+
+    def items(self) -> Sequence[Raw]:
+        """The reply as history for the upstream, built only for a splice. One of an odd shape goes back as its text."""
+        try:
+            return self.rebuild()
+        except ODD_SHAPE:
+            return [raw({"role": "assistant", "content": self.text})]
 
     @property
     def text(self) -> str:

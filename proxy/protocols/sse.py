@@ -3,6 +3,7 @@
 from msgspec import DecodeError, Raw, json
 
 MAX_FRAME = 64 * 2**20  # a generated image arrives as one event
+LF, CR = b"\n\r"  # as numbers, which `in` finds several times faster
 
 
 class FrameTooLarge(Exception):
@@ -17,7 +18,7 @@ class Framer:
         self._after_cr = False
 
     def feed(self, data: bytes) -> list[bytes]:
-        if self._after_cr or b"\r" in data:
+        if self._after_cr or CR in data:
             data = self._with_plain_newlines(data)
         if self._rest:
             searched = len(self._rest) - 1
@@ -29,7 +30,8 @@ class Framer:
             data = bytes(self._rest)
             self._rest.clear()
         frames = data.split(b"\n\n")
-        self._rest += frames.pop()
+        if rest := frames.pop():
+            self._rest += rest
         return frames
 
     def rest(self) -> bytes:
@@ -43,9 +45,9 @@ class Framer:
 
 def data_of(frame: bytes) -> bytes:
     """Empty for a comment."""
-    head, _, last = frame.rpartition(b"\n")
-    if last.startswith(b"data:") and b"data:" not in head:
-        return last[5:]
+    head, found, data = frame.partition(b"data:")
+    if found and LF not in data and (not head or head[-1] == LF):
+        return data
     lines = frame.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     return b"\n".join(line[5:] for line in lines if line.startswith(b"data:"))
 

@@ -42,6 +42,8 @@ class Reader(ABC):
         if not data:
             return Event(Kind.PING, frame)
         try:
+            if not data.isascii():
+                data.decode()  # a reader skips most fields unchecked, and a writer may yet have to edit them
             event = self._read(frame, data)
         except (*ODD_SHAPE, UnicodeDecodeError, RecursionError):
             hidden = hide_surrogates(frame)

@@ -1,10 +1,12 @@
 """Takes every request. The model APIs go straight to their way; Starlette routes the rest."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+import structlog
 from starlette.applications import Starlette
 from starlette.routing import BaseRoute
 from starlette.types import Receive, Scope, Send
@@ -21,6 +23,7 @@ from proxy.server.tools.routes import tool_routes
 
 WIRE_AT = {path: wire for wire in WIRES.values() for path in (wire.path, *wire.companions)}
 CLIENT_LEFT = 499
+log = structlog.get_logger()
 
 
 def create_app(services: Services, routes: Sequence[BaseRoute] = ()) -> "App":
@@ -47,9 +50,9 @@ class App:
                 return await self._others(scope, receive, send)
             self._check_model_call(client)
             meter = Meter(services, await services.identify(client.headers), client.headers.get("traceparent", ""))
-            body = await client.body(services.settings.limits.max_body)
             async with meter:
-                with client.watched():
+                with client:
+                    body = await client.body(services.settings.limits.max_body)
                     if wire:
                         await way.serve(client, meter, wire, path, body, always_automatic=bool(prefix))
                     else:
@@ -59,6 +62,10 @@ class App:
             await client.refuse(refusal, speaks.error_body(refusal))
         except ClientLeft:
             client.status = client.status or CLIENT_LEFT
+        except asyncio.CancelledError:
+            if not services.draining:
+                raise
+            log.warning("request cut off by shutdown")  # uvicorn drops the connection, so that it does not look whole
         finally:
             services.in_flight -= 1
             if for_a_model:

@@ -34,7 +34,7 @@ class Attempt:
 
     @property
     def streamed(self) -> bool:
-        return self.response.content_type == "text/event-stream"
+        return "text/event-stream" in self.response.headers.get("content-type", "").lower()
 
     def behind_the_reply(self) -> Sequence[Raw]:
         """What the upstream has in place of the client's one reply; nothing if they are the same."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 import zlib
 from collections.abc import Iterable
 from types import TracebackType
@@ -19,6 +20,7 @@ else:
 Headers = list[tuple[bytes, bytes]]
 WATCH_AFTER_SECONDS = 0.05  # a quicker request is not worth a task that watches it
 BODY_SILENCE_SECONDS = 60
+BODY_LOOK_SECONDS = 0.5
 MAX_COMPRESSED_FRAMES = 1000
 _DECOMPRESSORS = {
     "gzip": lambda: zlib.decompressobj(zlib.MAX_WBITS | 16),
@@ -32,13 +34,16 @@ class ClientLeft(Exception):
 
 
 class Client:
-    __slots__ = ("_receive", "headers", "scope", "send", "status")
+    _task: asyncio.Task[object] | None
+    _watcher: asyncio.TimerHandle | asyncio.Task[None]
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.send = send
         self.status = 0  # of our response, once it has begun
         self._receive = receive
+        self._heard_at: float | None = time.monotonic()  # None once the body is in
+        self._cause: Exception | None = None
         self.headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
@@ -50,15 +55,12 @@ class Client:
             raise _too_large(limit)
         chunks, size, more = [], 0, True
         while more:
-            try:
-                async with asyncio.timeout(BODY_SILENCE_SECONDS):
-                    message = await self._receive()
-            except TimeoutError:
-                raise Refusal(408, "body_stalled", f"No more of the body came in {BODY_SILENCE_SECONDS} s.") from None
+            message = await self._receive()
             if message["type"] != "http.request":
                 raise ClientLeft
             chunks.append(message["body"])
             size, more = size + len(chunks[-1]), message.get("more_body", False)
+            self._heard_at = time.monotonic() if more else None
             if size > limit:
                 raise _too_large(limit)
         encoding = self.headers.get("content-encoding", "identity").lower()
@@ -80,37 +82,33 @@ class Client:
             headers.append((b"retry-after", b"%d" % refusal.retry_after))
         await self.respond(refusal.status, headers, encode(body))
 
-    def watched(self) -> "Watch":
-        """Cancels the block when the client leaves, and then raises ClientLeft. Enter it once the body is read."""
-        return Watch(self._receive)
-
-
-class Watch:
-    __slots__ = ("_left", "_receive", "_task", "_watcher")
-
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
-        self._left = False
-
     def __enter__(self) -> None:
-        task = asyncio.current_task()
+        """Until the block ends, a client that leaves or stalls cancels it. One timer serves both."""
+        self._task = task = asyncio.current_task()
         assert task
-        self._task = task
-        self._watcher: asyncio.TimerHandle | asyncio.Task[None]
-        self._watcher = task.get_loop().call_later(WATCH_AFTER_SECONDS, self._begin)
+        self._watcher = task.get_loop().call_later(WATCH_AFTER_SECONDS, self._look)
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
         self._watcher.cancel()
-        if self._left and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
-            raise ClientLeft
+        if self._cause and self._task and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
+            raise self._cause
 
-    def _begin(self) -> None:
-        self._watcher = asyncio.create_task(self._watch())
+    def _look(self) -> None:
+        if self._heard_at is None:
+            self._watcher = asyncio.create_task(self._watch())
+        elif time.monotonic() - self._heard_at < BODY_SILENCE_SECONDS:
+            self._watcher = asyncio.get_running_loop().call_later(BODY_LOOK_SECONDS, self._look)
+        else:
+            self._cancel(Refusal(408, "body_stalled", f"No more of the body came in {BODY_SILENCE_SECONDS} s."))
 
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self._left = True
+        self._cancel(ClientLeft())
+
+    def _cancel(self, cause: Exception) -> None:
+        assert self._task
+        self._cause = cause
         self._task.cancel()
 
 

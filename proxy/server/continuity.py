@@ -9,6 +9,7 @@ from proxy.conversation import kept, marks
 from proxy.conversation.history import alias
 from proxy.conversation.line import Effort, Line, Splice
 from proxy.conversation.outline import outline
+from proxy.conversation.speech import Speech
 from proxy.conversation.task import Task
 from proxy.conversation.view import Message
 from proxy.effort.ladder import ladder_for
@@ -33,15 +34,32 @@ async def restore_history(exchange: Exchange) -> None:
     exchange.stored = (
         await services.lines.items(line, exchange.settings.retention.splice_days) if line and line.splices else {}
     )
+    if line is None and exchange.own_session:
+        await _bridge_compaction(exchange)
     meter.session = exchange.own_session or (line.session if line else meter.request_id)
     meter.agent, meter.turn, meter.step = exchange.agent.name, max(task.turn, 1), task.step + 1
-    if line and not exchange.new_task:
-        exchange.task_id = line.task_id
+    if (same_task := line or exchange.forebear) and not exchange.new_task:
+        exchange.task_id = same_task.task_id
     else:  # the same for a request that the client sends again, so that it gets no new budget
         exchange.task_id = history.anchor(len(history.spine))[:16] + (line.task_id[:8] if line else "")
     route = services.upstreams.route(traits.model)
     cached_at = line.upstream if line and len(route) > 1 and _is_warm(exchange, line) else ""
     exchange.route = services.upstreams.in_order(route, exchange.caller.id, cached_at)
+
+
+async def _bridge_compaction(exchange: Exchange) -> None:
+    """A compacted history starts a new line, but its task keeps its tier, its count of turns and its budgets."""
+    task, outlines = exchange.task, exchange.history.outlines
+    if exchange.side_call or exchange.is_subagent or not any(each.speech is Speech.SUMMARY for each in outlines):
+        return
+    if last := await exchange.services.lines.find_kept(_last_of_session(exchange)):
+        task.turn = last.task.turn + (not task.compacted)
+        if task.compacted:
+            exchange.forebear, exchange.new_task, task.step = last, False, last.task.step
+
+
+def _last_of_session(exchange: Exchange) -> str:
+    return alias(exchange.caller.id, f"\nsession {exchange.own_session}")
 
 
 def cached_tokens(exchange: Exchange) -> int:
@@ -89,6 +107,8 @@ async def leave_line(exchange: Exchange, attempt: Attempt, shown: Sequence[Messa
         services.lines.put(alias(exchange.caller.id, traits.continues if traits.shared_log else client_id), line, days)
     if not traits.continues:
         services.lines.put(history.anchor(position, outlines), line, days)
+    if exchange.own_session and traits.tools and not exchange.is_subagent:
+        services.lines.put(_last_of_session(exchange), line, days)
     if _must_be_stored_first(exchange, line) and not await services.lines.flush():
         services.metrics.count_event("line_unsaved")  # it is still served from memory, and stored later
 

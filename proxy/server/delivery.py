@@ -22,7 +22,7 @@ UNRUN = f"{FEEDBACK_OPENING}] This call was withheld, as the work was not verifi
 def is_badged(exchange: Exchange) -> bool:
     header = exchange.chosen.get("x-effortgate-badge")
     mode = {"on": "always", "off": "off", None: exchange.settings.badge.mode}[header]
-    for_a_program = bool(exchange.side_call) or exchange.agent.is_subagent(exchange.client.headers)
+    for_a_program = bool(exchange.side_call) or exchange.is_subagent
     return badge.is_wanted(mode, exchange.traits, known_agent=bool(exchange.agent.name), for_a_program=for_a_program)
 
 

@@ -17,6 +17,7 @@ from proxy.server.transport import Unreachable, read_whole, retry_after
 from proxy.server.upstreams import Upstream
 
 REFUSALS = (400, 422)
+REMEMBERED_SECONDS = 3600
 REST_SECONDS = 5  # for an upstream that failed without saying how long to wait
 log = structlog.get_logger()
 
@@ -50,7 +51,7 @@ async def _send_to(exchange: Exchange, plan: Plan, upstream: Upstream, round_: i
         if attempt.response.status < 300:
             log.warning("upstream refused our change", model=exchange.traits.model, effort=plan.effort.level)
             if refusal:
-                services.refused[refusal] = True
+                services.refused[refusal] = time.monotonic() + REMEMBERED_SECONDS
     if attempt.response.status >= 300:
         await attempt.call.fail(attempt.response.status)
     return attempt
@@ -117,10 +118,12 @@ def _remedy(exchange: Exchange, attempt: Attempt) -> tuple[Plan, tuple[object, .
 
 
 def _without_known_refusals(exchange: Exchange, plan: Plan, upstream: Upstream) -> Plan:
-    refused = exchange.services.refused
-    if plan.undone and _change_refusal(exchange, plan, upstream) in refused:
+    def is_known(refusal: tuple[object, ...]) -> bool:
+        return exchange.services.refused.get(refusal, 0) > time.monotonic()
+
+    if plan.undone and is_known(_change_refusal(exchange, plan, upstream)):
         plan = plan.undone
-    return structs.replace(plan, asks_usage=False) if _usage_refusal(exchange, upstream) in refused else plan
+    return structs.replace(plan, asks_usage=False) if is_known(_usage_refusal(exchange, upstream)) else plan
 
 
 def _usage_refusal(exchange: Exchange, upstream: Upstream) -> tuple[object, ...]:

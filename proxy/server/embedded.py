@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from proxy.errors import SettingsError
+from proxy.server.connection import Connection
 
 CLIENT_IDLE_SECONDS = 620  # longer than load balancers keep a connection, so that they close it first
 LAST_ROWS_SECONDS = 2
@@ -18,7 +19,14 @@ LAST_ROWS_SECONDS = 2
 def server_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
     quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
     return uvicorn.Config(
-        app, interface="asgi3", ws="none", backlog=4096, timeout_keep_alive=CLIENT_IDLE_SECONDS, **quiet, **options
+        app,
+        interface="asgi3",
+        http=Connection,
+        ws="none",
+        backlog=4096,
+        timeout_keep_alive=CLIENT_IDLE_SECONDS,
+        **quiet,
+        **options,
     )
 
 

@@ -50,6 +50,7 @@ class Plan(Struct, kw_only=True):
 class Exchange:
     # Set by `restore_history`.
     line: Line | None
+    forebear: Line | None = None  # the line that compaction cut off in the middle of this task
     task: Task
     task_id: str
     new_task: bool
@@ -77,6 +78,8 @@ class Exchange:
         last = history.last
         self.traits.prefill = bool(last and last.role == "assistant" and not last.calls)
         self.side_call = self._side_call()
+        self.is_subagent = self.agent.is_subagent(client.headers, lambda: wire.instructions(request))
+        self.own_session = _named_session(client.headers, self.agent)
 
     @classmethod
     async def read(cls, client: Client, meter: Meter, wire: Wire, path: str, body: bytes) -> "Exchange":
@@ -98,16 +101,6 @@ class Exchange:
     def relayed_unread(self) -> bool:
         return self.path != self.wire.path or self.traits.background
 
-    @property
-    def own_session(self) -> str | None:
-        """The session that the client names."""
-        headers = self.client.headers
-        for name in ("x-effortgate-session", self.agent.session_header, *agents.SESSION_HEADERS):
-            if value := headers.get(name):
-                plain = _PLAIN_SESSION.fullmatch(value)
-                return value if plain else blake2b(value.encode(), digest_size=16).hexdigest()
-        return None
-
     def lender(self, upstream: Upstream) -> Lender:
         first = self.services.upstreams.route(self.traits.model)[0]
         return Lender(self.traits.model, self.wire.name, upstream, first, self.headers)
@@ -120,6 +113,8 @@ class Exchange:
         agent, traits, last = self.agent, self.traits, self.history.last
         if traits.housekeeping or self.relayed_unread:
             return "untouched"
+        if agent.marks_title(self.client.headers):
+            return "title"
         if agent.marks_side_call(self.client.headers) or (last and last.speech is Speech.SIDE_CALL):
             return "other"
         if not agent.name or (traits.tools and not agent.side_call_prompts):
@@ -134,6 +129,13 @@ class Exchange:
 
 async def sized(size: int, work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work) if size > LARGE_BODY else work()
+
+
+def _named_session(headers: Mapping[str, str], agent: agents.Agent) -> str | None:
+    for name in ("x-effortgate-session", agent.session_header, *agents.SESSION_HEADERS):
+        if value := headers.get(name):
+            return value if _PLAIN_SESSION.fullmatch(value) else blake2b(value.encode(), digest_size=16).hexdigest()
+    return None
 
 
 def _choices(headers: Mapping[str, str]) -> dict[str, str]:

@@ -48,6 +48,7 @@ class Meter:
         for call in self.calls:
             if not call.recorded:
                 await call.abandon("error" if self.failed or isinstance(error, Refusal) else "cancelled")
+        self.calls = []  # they refer back to this, and would wait for the garbage collector
 
     async def open(
         self, kind: Kind, upstream: Upstream, protocol: str, model: str, most: Callable[[], Usage], estimate: Estimate
@@ -78,14 +79,17 @@ class Meter:
         return self.services.prices.rates(model, upstream.provider, input_tokens, self.services.settings.prices)
 
     def totals(self) -> dict[str, object]:
-        rows = [call.row for call in self.calls]
-        costs = [row.cost for row in rows if row.cost is not None]
+        given, output, cost, priced, estimated = 0, 0, 0.0, True, False
+        for call in self.calls:
+            row = call.row
+            given, output, cost = given + row.input_tokens, output + row.output_tokens, cost + (row.cost or 0)
+            priced, estimated = priced and row.cost is not None, estimated or row.estimated
         return {
-            "calls": len(rows),
-            "input_tokens": sum([row.input_tokens for row in rows]),
-            "output_tokens": sum([row.output_tokens for row in rows]),
-            "cost": round(sum(costs), 9) if len(costs) == len(rows) else None,
-            "estimated": any(row.estimated for row in rows),
+            "calls": len(self.calls),
+            "input_tokens": given,
+            "output_tokens": output,
+            "cost": round(cost, 9) if priced else None,
+            "estimated": estimated,
         }
 
     def _worst_cost(self, upstream: Upstream, model: str, most: Usage) -> float | None:
@@ -173,4 +177,4 @@ class MeteredCall:
             return  # the ledger keeps the row until there is room, and nobody is waiting for this reply
 
     def _elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self._began) * 1000, 2)
+        return int((time.perf_counter() - self._began) * 100_000) / 100

@@ -18,9 +18,13 @@ from proxy.server.valve import Valve
 
 def own_headers(exchange: Exchange, attempt: Attempt) -> Headers:
     row = attempt.call.row
-    named = {"tier": row.tier or "none", "effort": row.effort or "default", "reason": row.reason}
-    named |= {"session": row.session, "request-id": row.request_id}
-    return [(b"x-effortgate-" + name.encode(), value.encode("unicode_escape")) for name, value in named.items()]
+    return [
+        (b"x-effortgate-tier", row.tier.encode() or b"none"),
+        (b"x-effortgate-effort", row.effort.encode("unicode_escape") or b"default"),  # it may be the client's word
+        (b"x-effortgate-reason", row.reason.encode()),
+        (b"x-effortgate-session", row.session.encode()),
+        (b"x-effortgate-request-id", row.request_id.encode()),
+    ]
 
 
 class WholeOutlet:
@@ -132,9 +136,11 @@ class StreamOutlet:
     async def _pump(self, attempt: Attempt) -> None:
         reader, content, framer = attempt.reader, attempt.response.content, sse.Framer()
         valve, write, row = Valve(attempt, self._finish_tools, self._badged), self._writer.write, attempt.call.row
+        pacer, read_at = self._exchange.services.transport.pacer, 0.0
         self._turn_to(reader)
         while not reader.done:
             data = await content.readany()
+            read_at = pacer.after_read(attempt.response, read_at)
             out = []
             for frame in framer.feed(data) if data else _last_frames(framer):
                 event = reader.read(frame)
@@ -164,7 +170,7 @@ class StreamOutlet:
 
     async def _write(self, frames: list[bytes], *, more: bool = True) -> None:
         body = reveal_surrogates(sse.joined(frames))
-        if self._keeping_alive and b"data:" in body:
+        if self._keeping_alive and body.find(b"data:") >= 0:
             self._said_at = time.monotonic()
         await self._send({"type": "http.response.body", "body": body, "more_body": more})
 

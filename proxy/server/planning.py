@@ -71,9 +71,9 @@ def plan_next_round(exchange: Exchange, attempt: Attempt, feedback: Sequence[Raw
 
 def _situation(exchange: Exchange, always_automatic: bool) -> Situation:
     line, traits, settings = exchange.line, exchange.traits, exchange.settings.effort
-    held = line.effort if line else None
-    if line and line.model != traits.model:  # another model has its own cache and levels, and keeps only the tier
-        held = Effort(rung=line.effort.rung, toggled=line.effort.toggled)
+    held = line.effort if line and line.model == traits.model else None
+    if not held and (before := line or exchange.forebear):  # another model or history has its own cache and levels
+        held = Effort(rung=before.effort.rung, toggled=before.effort.toggled)
     markers = [outline.marker for outline in exchange.history.outlines if outline.marker]
     return Situation(
         settings=settings,

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 import structlog
-from cachetools import TTLCache
+from cachetools import LRUCache
 
 from proxy.access import Access
 from proxy.conversation.asking import ModelClient
@@ -61,7 +61,7 @@ class Services:
         self.scorers = Scorers(self.records)
         self.taste = Taste(database, lambda: self.settings)
         self.verifier = Verifier(self.records, self.quotas, lambda: self.settings)
-        self.refused: TTLCache[tuple[object, ...], bool] = TTLCache(10_000, HOUR)  # changes that an upstream refused
+        self.refused: LRUCache[tuple[object, ...], float] = LRUCache(10_000)  # our changes, and until when
         self.in_flight = 0
         self.draining = False
         self._loading_prices: asyncio.Task[None] | None = None
@@ -77,6 +77,7 @@ class Services:
                 services = cls(sources, database)
             except OSError as error:
                 raise SettingsError(f"Cannot write in data_dir: {error}") from None
+            stack.push_async_callback(_stop, asyncio.create_task(_repeat(1, FLUSH_SECONDS, database.watch)))
             stack.push_async_callback(services.ledger.close)
             stack.push_async_callback(services.lines.flush)
             await services.live.refresh()

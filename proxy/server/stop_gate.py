@@ -6,7 +6,7 @@ from contextlib import suppress
 from proxy.conversation import kept
 from proxy.conversation.calls import is_finish
 from proxy.conversation.task import work_in
-from proxy.conversation.view import Message, Work
+from proxy.conversation.view import Call, Message, Work
 from proxy.errors import Refusal, StoreUnavailable
 from proxy.protocols.reply import Ending
 from proxy.server import dispatch
@@ -18,6 +18,7 @@ from proxy.server.outlet import Outlet, is_whole
 from proxy.server.planning import plan_next_round
 from proxy.store.records import DAY
 from proxy.verifier.gate import Stop, Verdict
+from proxy.verifier.rivals import is_one_of
 
 SMART_CALLS = 3
 HOUR = 3600
@@ -97,16 +98,18 @@ class StopGate:
 
     def _has_rivals(self) -> bool:
         verifier = self._exchange.settings.verifier
-        watched = {name.lower() for name in (*verifier.candidate_tools, *verifier.plan_tools)}
-        return not watched.isdisjoint(self._exchange.task.tools)
+        return any(
+            is_one_of(name, verifier.candidate_tools + verifier.plan_tools) for name in self._exchange.task.tools
+        )
 
     async def _is_eligible(self) -> bool:
         if self._has_enough_calls() or self._is_partial():
             return True
         try:
-            return self._exchange.services.verifier.must_check(await self._gather_work())
+            work = await self._gather_work()
         except StoreUnavailable:
             return True
+        return await self._exchange.off_loop(lambda: self._exchange.services.verifier.must_check(work))
 
     async def _judge(self, attempt: Attempt, outlet: Outlet) -> Attempt:
         exchange, verifier = self._exchange, self._exchange.services.verifier
@@ -209,16 +212,18 @@ class StopGate:
         return self._work
 
     async def _save_for_session_tool(self, attempt: Attempt) -> None:
-        """MCP clients put a prefix before a tool's name."""
-        exchange = self._exchange
-        if (
-            exchange.settings.verifier.enabled
-            and is_whole(attempt)
-            and any(call.name.endswith(SESSION_TOOL) for call in attempt.reply.calls)
-        ):
+        exchange, calls = self._exchange, attempt.reply.calls
+        if calls and any(map(_asks_for_session, calls)) and is_whole(attempt) and exchange.settings.verifier.enabled:
             with suppress(StoreUnavailable):  # the tool then says that it has no evidence
                 work = await self._gather_work()
-                await exchange.services.verifier.save_evidence(exchange.caller.id, exchange.meter.session, work)
+                await exchange.services.verifier.save_evidence(
+                    exchange.caller.id, exchange.meter.session, work, compacted=exchange.task.compacted
+                )
+
+
+def _asks_for_session(call: Call) -> bool:
+    """MCP clients put a prefix before a tool's name, and Codex calls tools from inside a script."""
+    return call.name.endswith(SESSION_TOOL) or (call.name == "exec" and SESSION_TOOL in call.arguments)
 
 
 def _unverified(why: str) -> Verdict:

@@ -12,8 +12,9 @@ import aiohttp
 from aiohttp import ClientResponse
 from aiohttp.http import HttpProcessingError
 
-from proxy.errors import Refusal
+from proxy.errors import Refusal, SettingsError
 from proxy.server.client import Headers
+from proxy.server.pacer import Pacer
 from proxy.server.upstreams import HOP_BY_HOP, Upstream
 from proxy.settings.root import LimitsSettings
 
@@ -21,6 +22,7 @@ BROKEN = (aiohttp.ClientError, HttpProcessingError, TimeoutError, ConnectionErro
 MAX_REPLY = 256 * 2**20
 IDLE_CONNECTION_SECONDS = 50  # under the 60 s at which most load balancers drop one
 TRAILER_SECONDS = 1
+CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 NOT_RELAYED = frozenset(
     name.encode() for name in (*HOP_BY_HOP, "content-length", "content-encoding", "date", "set-cookie", "alt-svc")
 )
@@ -42,14 +44,13 @@ class Unreachable(Refusal):
 
 class Transport:
     def __init__(self, limits: LimitsSettings) -> None:
-        bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")  # ssl reads SSL_CERT_FILE
-        trust = ssl.create_default_context(cafile=bundle) if bundle and "SSL_CERT_FILE" not in os.environ else True
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS, ssl=trust),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS, ssl=_trust()),
             timeout=aiohttp.ClientTimeout(sock_connect=limits.connect_seconds, sock_read=limits.silence_seconds),
             cookie_jar=aiohttp.DummyCookieJar(),  # or one caller's cookies would go out with another's requests
             max_field_size=65_536,
         )
+        self.pacer = Pacer()
         self._draining: set[asyncio.Task[None]] = set()
 
     async def send(
@@ -102,8 +103,11 @@ async def read_whole(upstream: Upstream, response: ClientResponse) -> bytes:
 
 
 def relayed_headers(response: ClientResponse) -> Headers:
-    lowered = ((name.lower(), value) for name, value in response.raw_headers)
-    return [pair for pair in lowered if pair[0] not in NOT_RELAYED and not pair[0].startswith(b"x-effortgate-")]
+    return [
+        (name, value)
+        for given, value in response.raw_headers
+        if (name := given.lower()) not in NOT_RELAYED and not name.startswith(b"x-effortgate-")
+    ]
 
 
 def retry_after(response: ClientResponse) -> float | None:
@@ -116,6 +120,16 @@ def retry_after(response: ClientResponse) -> float | None:
         )
     except ValueError:
         return None
+
+
+def _trust() -> ssl.SSLContext | bool:
+    for variable in CA_VARIABLES:
+        if path := os.environ.get(variable):
+            try:
+                return ssl.create_default_context(cafile=path)
+            except OSError as error:
+                raise SettingsError(f"{variable} names {path}, which is no PEM file of CAs: {error.strerror}") from None
+    return True
 
 
 def _payload(body: bytes) -> object:

@@ -58,6 +58,8 @@ class Upstream:
 
     def url(self, path: str, query: str = "") -> URL:
         """`path` and `query` are percent-encoded already."""
+        if not query:
+            return _url(self.base, path)
         if self.key:
             query = "&".join(pair for pair in query.split("&") if pair and not pair.startswith("key="))
         return _with_query(_url(self.base, path), query)
@@ -134,7 +136,9 @@ def without_account(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _holds_our_key(name: str, value: str) -> bool:
-    return name in KEY_HEADERS and any(word.startswith(KEY_PREFIX) for word in value.replace(",", " ").split())
+    if KEY_PREFIX not in value or name not in KEY_HEADERS:
+        return False
+    return any(word.startswith(KEY_PREFIX) for word in value.replace(",", " ").split())
 
 
 def _names(patterns: tuple[str, ...], model: str) -> bool:

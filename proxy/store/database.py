@@ -1,10 +1,12 @@
 """The connection to SQLite or PostgreSQL. Work runs in threads, so the event loop never waits for it."""
 
 import asyncio
+import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any, TypeVar
 
 import structlog
@@ -13,9 +15,11 @@ from sqlalchemy.dialects import sqlite
 
 from proxy.errors import SettingsError, StoreUnavailable
 from proxy.settings import Settings
+from proxy.store.watchdog import Watchdog
 
 T = TypeVar("T")
 THREADS = 8
+ROWS_A_STATEMENT = (128, 32, 8, 2, 1)  # few sizes, so that each is compiled once
 REST_SECONDS = 1.0  # after a failure, calls fail at once for this long, so that traffic does not queue on it
 log = structlog.get_logger()
 
@@ -28,6 +32,8 @@ class Database:
         self.shared = self.is_postgres or settings.workers > 1  # another process may serve the next step
         self.available = True
         self._failure = (0.0, "")
+        self._retrying = threading.Lock()
+        self._watchdog = Watchdog(self.engine)
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
 
     async def read(self, work: Callable[[Connection], T]) -> T:
@@ -40,19 +46,22 @@ class Database:
     def run(self, work: Callable[[Connection], T], *, writes: bool = False) -> T:
         """The blocking form of `read` and `write`. All three raise StoreUnavailable."""
         try:
-            with self.engine.connect() as connection:
+            with self._watchdog, self.engine.connect() as connection:
                 if writes and not self.is_postgres:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 result = work(connection)
                 connection.commit()
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            if self.available:
-                log.warning("database unavailable", cause=cause)
-            self.available, self._failure = False, (time.monotonic(), cause)
+            self._fail(cause)
             raise StoreUnavailable(cause) from None
         self.available = True
         return result
+
+    async def watch(self) -> None:
+        """The server calls this several times a second."""
+        if self._watchdog.hang_up_if_silent():
+            self._fail("it does not answer")
 
     def lock(self, connection: Connection, name: str) -> None:
         """Excludes other holders of `name` until the transaction ends. SQLite has only one writer anyway."""
@@ -67,15 +76,42 @@ class Database:
             return postgresql.insert(table)
         return sqlite.insert(table)
 
+    def insert_rows(self, connection: Connection, statement: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        """`statement` has `{}` in place of its values.
+
+        Many rows go in each statement, since the driver takes the GIL from the event loop again after every one.
+        """
+        marks = f"({', '.join(['%s' if self.is_postgres else '?'] * len(rows[0]))})"
+        start = 0
+        for size in ROWS_A_STATEMENT:
+            while start + size <= len(rows):
+                values = tuple(chain.from_iterable(rows[start : start + size]))
+                connection.exec_driver_sql(statement.format(", ".join([marks] * size)), values)
+                start += size
+
     def close(self) -> None:
         self._threads.shutdown()
         self.engine.dispose()
 
     async def _in_thread(self, work: Callable[[Connection], T], *, writes: bool) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._run_unless_down, work, writes)
+
+    def _run_unless_down(self, work: Callable[[Connection], T], writes: bool) -> T:
+        """While it is down, one call at a time tries again and the others fail at once."""
+        if self.available:
+            return self.run(work, writes=writes)
         failed_at, cause = self._failure
-        if not self.available and time.monotonic() - failed_at < REST_SECONDS:
+        if time.monotonic() - failed_at < REST_SECONDS or not self._retrying.acquire(blocking=False):
             raise StoreUnavailable(cause)
-        return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: self.run(work, writes=writes))
+        try:
+            return self.run(work, writes=writes)
+        finally:
+            self._retrying.release()
+
+    def _fail(self, cause: str) -> None:
+        if self.available:
+            log.warning("database unavailable", cause=cause)
+        self._failure, self.available = (time.monotonic(), cause), False
 
 
 def _url(settings: Settings) -> URL:

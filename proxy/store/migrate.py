@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, exc, inspect, select
 
 from proxy.errors import SettingsError
 from proxy.store.database import Database
@@ -23,7 +23,11 @@ def migrate(database: Database) -> None:
         elif connection.scalar(select(_VERSION.c.version_num)) != HEAD:
             upgrade(connection)
 
-    database.run(bring_up_to_date, writes=True)
+    try:
+        database.run(bring_up_to_date, writes=True)
+    except exc.DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise SettingsError(f"Cannot set up the database: {cause}. Run `effortgate doctor`.") from None
 
 
 def upgrade(connection: Connection) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Collection
-from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
@@ -17,32 +16,33 @@ BATCH = 500
 _SELECT = select(records.c.key, records.c.value).where(
     records.c.key.in_(bindparam("keys", expanding=True)), records.c.expires_at > bindparam("now")
 )
+_UPSERT = (
+    "INSERT INTO records (key, session, value, expires_at) VALUES {} ON CONFLICT (key) DO UPDATE"
+    " SET session = excluded.session, value = excluded.value, expires_at = excluded.expires_at"
+)
+Record = tuple[str, str, bytes, float]
 
 
 class Records:
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._pending: dict[str, dict[str, Any]] = {}
+        self.database = database
+        self._pending: dict[str, Record] = {}
         self._flushing = asyncio.Lock()
-        insert = database.insert(records)
-        fresh = {name: insert.excluded[name] for name in ("session", "value", "expires_at")}
-        self._upsert = insert.on_conflict_do_update(index_elements=["key"], set_=fresh)
 
     def put(self, key: str, value: bytes, seconds: float, session: str = "") -> None:
         """Readable here at once, and stored by the next `flush`, which the server calls several times a second."""
         if len(self._pending) >= MAX_PENDING:
             del self._pending[next(iter(self._pending))]
-        self._pending[key] = {"key": key, "session": session, "value": value, "expires_at": time.time() + seconds}
+        self._pending[key] = key, session, value, time.time() + seconds
 
     async def flush(self) -> None:
         """Returns once everything put before it is stored. Callers that wait together share one transaction."""
         async with self._flushing:
-            if rows := list(self._pending.values()):
-                rows.sort(key=lambda row: row["key"])  # replicas then lock rows in one order
-                await self._database.write(lambda connection: connection.execute(self._upsert, rows))
+            if rows := sorted(self._pending.values()):  # replicas then lock rows in one order
+                await self.database.write(lambda connection: self.database.insert_rows(connection, _UPSERT, rows))
                 for row in rows:
-                    if self._pending.get(row["key"]) is row:
-                        del self._pending[row["key"]]
+                    if self._pending.get(row[0]) is row:
+                        del self._pending[row[0]]
 
     async def get(self, key: str) -> bytes | None:
         return (await self.get_many([key])).get(key)
@@ -50,7 +50,7 @@ class Records:
     async def get_many(self, keys: Collection[str]) -> dict[str, bytes]:
         now = time.time()
         unsaved = [self._pending[key] for key in keys if key in self._pending]
-        found = {row["key"]: row["value"] for row in unsaved if row["expires_at"] > now}
+        found = {key: value for key, _, value, expires_at in unsaved if expires_at > now}
         wanted = [key for key in keys if key not in self._pending]
 
         def read(connection: Connection) -> None:
@@ -59,28 +59,28 @@ class Records:
                 found.update((row.key, row.value) for row in rows)
 
         if wanted:
-            await self._database.read(read)
+            await self.database.read(read)
         return found
 
     async def extend(self, keys: Collection[str], seconds: float) -> None:
         renew = update(records).where(records.c.key.in_(keys)).values(expires_at=time.time() + seconds)
-        await self._database.write(lambda connection: connection.execute(renew))
+        await self.database.write(lambda connection: connection.execute(renew))
 
     async def take(self, key: str) -> bytes | None:
         """Deletes a record and returns it, to one caller only."""
         await self.flush()
         statement = delete(records).where(records.c.key == key, records.c.expires_at > time.time())
-        value: bytes | None = await self._database.write(lambda db: db.scalar(statement.returning(records.c.value)))
+        value: bytes | None = await self.database.write(lambda db: db.scalar(statement.returning(records.c.value)))
         return value
 
     async def forget(self, session: str) -> int:
         await self.flush()
         statement = delete(records).where(records.c.session == session)
-        return await self._database.write(lambda connection: connection.execute(statement).rowcount)
+        return await self.database.write(lambda connection: connection.execute(statement).rowcount)
 
     async def sweep(self) -> None:
         """Deletes what has expired, in transactions too short to hold up other writers."""
         expired = select(records.c.key).where(records.c.expires_at < time.time()).limit(BATCH * 4)
         statement = delete(records).where(records.c.key.in_(expired))
-        while await self._database.write(lambda connection: connection.execute(statement).rowcount):
+        while await self.database.write(lambda connection: connection.execute(statement).rowcount):
             pass

@@ -9,7 +9,7 @@ from proxy.access import KeySpec
 from proxy.metering.spool import Spool
 from proxy.simulator import Fault
 from tests.support.gateway import until
-from tests.support.talk import PATHS, every_protocol, events_of, request_body
+from tests.support.talk import PATHS, events_of, every_protocol, request_body
 
 CHAT = PATHS["chat"]
 
@@ -92,3 +92,11 @@ async def test_without_a_spool_no_reply_is_completed_and_readiness_fails(gateway
     assert (await gateway.post(CHAT, request_body("chat"))).status == 503
     assert (await gateway.http.get("/readyz")).status == 503
     assert len(gateway.sim.requests) == 1
+
+
+async def test_a_body_that_stops_coming_is_a_408(gateway, monkeypatch):
+    monkeypatch.setattr("proxy.server.client.BODY_SILENCE_SECONDS", 0.01)
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(gateway.url.rpartition(":")[2]))
+    writer.write(b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: 100\r\n\r\n{")
+    assert b" 408 " in await reader.readline()
+    writer.close()

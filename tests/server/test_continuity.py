@@ -1,12 +1,10 @@
 """Sessions, splices and histories that the provider keeps."""
 
-import asyncio
-
 import aiohttp
 import pytest
 from sqlalchemy import delete
 
-from proxy.conversation.transcript import shown_text
+from proxy.conversation.transcript import shown_texts
 from proxy.errors import StoreUnavailable
 from proxy.simulator import Fault, Say
 from proxy.store.tables.records import records
@@ -160,7 +158,9 @@ async def test_a_fragment_is_never_judged_as_the_whole(gateway):
     gateway.sim.script(Say(calls=[bash("ls")]), Say("Done."))
     async with aiohttp.ClientSession() as direct:
         headers = {"authorization": f"Bearer {KEY}"}
-        reply = await (await direct.post(f"{gateway.upstream}/responses", json=request_body("responses"), headers=headers)).json()
+        reply = await (
+            await direct.post(f"{gateway.upstream}/responses", json=request_body("responses"), headers=headers)
+        ).json()
     talk = Talk(gateway, "responses", store=True, previous_response_id=reply["id"])
     talk.history = [{"type": "function_call_output", "call_id": reply["output"][-1]["call_id"], "output": "ok"}]
     assert (await talk.step()).summary["verdict"] == "unverified"
@@ -189,5 +189,20 @@ async def test_text_is_kept_redacted_only_where_that_is_turned_on(gateway):
     kept = await Talk(gateway, "chat").say("My key is sk-proj-abcdefghijklmnopqrstuvwxyz0123")
     await gateway.restart({"console.keep_text": False})
     unkept = await Talk(gateway, "chat").say("hi")
-    first, second = await asyncio.gather(*(shown_text(gateway.services.records, h.summary["request_id"]) for h in (kept, unkept)))
-    assert (first.asked.startswith("My key is"), "abcdefgh" in first.asked, first.said, second) == (True, False, "Noted.", None)
+    found = await shown_texts(gateway.services.records, [heard.summary["request_id"] for heard in (kept, unkept)])
+    [shown] = found.values()
+    assert (shown.asked.startswith("My key is"), "abcdefgh" in shown.asked, shown.said) == (True, False, "Noted.")
+
+
+async def test_a_task_keeps_its_tier_and_its_turn_across_compaction(gateway):
+    summary = "This session is being continued from a previous conversation. Summary: …"
+    talk = Talk(gateway, "chat", headers={"x-effortgate-session": "one"})
+    await talk.say(EASY)
+    await talk.say(HARD)
+    await gateway.restart()
+    talk.history = []
+    await talk.say(summary)
+    talk.history = [{"role": "user", "content": f"{summary} and more"}]
+    await talk.say(EASY)
+    rows = [(row.turn, row.step, row.tier, row.reason) for row in await gateway.rows() if row.kind == "answer"]
+    assert rows[1:] == [(2, 1, "max", "score"), (2, 2, "max", "kept"), (3, 1, "low", "score")]

@@ -288,7 +288,8 @@ async def test_a_scorer_elsewhere_is_metered_and_gets_no_callers_key(gateway):
         await gateway.restart(
             {"effort.scorer": "llm", "effort.scorer_model": "m", "effort.scorer_base_url": gateway.upstream}
         )
-        await gateway.post(PATHS["chat"], request_body("chat", HARD))
+        gateway.sim.script(Say("<score>95</score>"))
+        await gateway.post(PATHS["chat"], request_body("chat", EASY))
     assert gateway.sim.requests[0].key == ""
     assert upstream.bodies[0]["reasoning_effort"] == "max"
     assert [row.kind for row in await gateway.rows()] == ["scorer", "answer"]

@@ -1,5 +1,6 @@
 """Random conversations, byte splits, rejections and restarts, against the strict simulator."""
 
+import itertools
 import json
 import random
 import re
@@ -16,7 +17,9 @@ PIECES = ["ok", " ", "\n", "你好", "🌍", "[", "]", '"', "\\", "data: ", "[ef
 class Play:
     def __init__(self, gateway, protocol, seed):
         self.gateway, self.random, self.said = gateway, random.Random(seed), 0
-        self.talk = Talk(gateway, protocol, headers={"x-effortgate-badge": "on"}, extra_body={"novel": {"z": 1, "a": 2}})
+        self.talk = Talk(
+            gateway, protocol, headers={"x-effortgate-badge": "on"}, extra_body={"novel": {"z": 1, "a": 2}}
+        )
 
     def text(self, label):
         self.said += 1
@@ -68,8 +71,11 @@ async def test_history_only_grows_and_the_client_sees_one_clean_reply(gateway, p
     gateway.assert_history_only_grew()
     field = "input" if protocol == "responses" else "messages"
     histories = [seen.body[field] for seen in gateway.answers]
-    assert all(later[: len(earlier)] == earlier for earlier, later in zip(histories, histories[1:], strict=False))
-    others = {json.dumps({k: v for k, v in seen.body.items() if k not in OURS and "stream" not in k}) for seen in gateway.answers}
+    assert all(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(histories))
+    others = {
+        json.dumps({k: v for k, v in seen.body.items() if k not in OURS and "stream" not in k})
+        for seen in gateway.answers
+    }
     assert all('"novel": {"z": 1, "a": 2}' in each for each in others)
     rows, bill = await gateway.rows(), gateway.sim.bill
     assert (len(rows), sum(row.output_tokens for row in rows)) == (bill.calls, bill.output_tokens)

@@ -44,7 +44,10 @@ def test_a_fallback_elsewhere_needs_its_own_key():
 def test_addresses():
     routes = upstreams(a={"url": "deepseek"}, b={"url": "https://h.example/openai/v1/?api-version=1"}).all
     assert str(routes["a"].url("messages", "beta=true")) == "https://api.deepseek.com/anthropic/v1/messages?beta=true"
-    assert str(routes["b"].url("files/a%2Fb", "x=%20&key=eg-1")) == "https://h.example/openai/v1/files/a%2Fb?api-version=1&x=%20"
+    assert (
+        str(routes["b"].url("files/a%2Fb", "x=%20&key=eg-1"))
+        == "https://h.example/openai/v1/files/a%2Fb?api-version=1&x=%20"
+    )
 
 
 async def test_a_corporate_proxy_carries_the_call(gateway, monkeypatch):
@@ -59,7 +62,9 @@ async def test_a_corporate_proxy_carries_the_call(gateway, monkeypatch):
 @pytest.mark.parametrize("fault", [Fault(status=429, headers={"retry-after": "30"}), Fault(status=503)])
 async def test_a_fallback_serves_with_its_own_key_and_the_first_is_left_alone_meanwhile(gateway, fault):
     async with canned() as spare:
-        await gateway.restart({"upstreams.default.fallbacks": "b", "upstreams.b": {"url": spare.url, "api_key": "spare-key"}})
+        await gateway.restart(
+            {"upstreams.default.fallbacks": "b", "upstreams.b": {"url": spare.url, "api_key": "spare-key"}}
+        )
         gateway.sim.script(fault)
         for _ in range(2):
             assert (await gateway.post(CHAT, request_body("chat"), {"openai-organization": "mine"})).status == 200
@@ -72,7 +77,9 @@ async def test_a_fallback_serves_with_its_own_key_and_the_first_is_left_alone_me
 async def test_a_conversation_stays_where_its_cache_is(gateway):
     async with canned(JSONResponse({}, 429, {"retry-after": "0"})) as first:
         spare = {"url": gateway.upstream, "api_key": "spare-key"}
-        await gateway.restart({"upstreams.default.url": first.url, "upstreams.default.fallbacks": "b", "upstreams.b": spare})
+        await gateway.restart(
+            {"upstreams.default.url": first.url, "upstreams.default.fallbacks": "b", "upstreams.b": spare}
+        )
         talk = Talk(gateway, "chat")
         await talk.say("hi")
         await talk.say("and?")
@@ -119,7 +126,12 @@ async def test_other_routes_are_relayed_as_they_are(gateway):
         assert (response.status, await response.read(), response.headers["x-novel"]) == (201, b"\x00\xff", "1")
         await gateway.post("/v1/embeddings", {"model": "e", "input": "x"})
     sent = upstream.requests[0]
-    assert (sent.method, sent.scope["raw_path"], sent.url.query, sent.state.body) == ("PUT", b"/v1/files/a%20b", "x=1", b"\xfe")
+    assert (sent.method, sent.scope["raw_path"], sent.url.query, sent.state.body) == (
+        "PUT",
+        b"/v1/files/a%20b",
+        "x=1",
+        b"\xfe",
+    )
     assert sent.headers["x-mine"] == "2"
     assert [(row.kind, row.input_tokens) for row in await gateway.rows()] == [("relay", 8)]
 
@@ -158,7 +170,13 @@ async def test_each_call_is_a_span_in_the_callers_trace(gateway, monkeypatch):
         await gateway.restart({"tracing": True})
         await gateway.post(CHAT, request_body("chat"), parent)
         await gateway.restart({"tracing": False})
-    [span] = ExportTraceServiceRequest.FromString(collector.requests[0].state.body).resource_spans[0].scope_spans[0].spans
+    [span] = (
+        ExportTraceServiceRequest.FromString(collector.requests[0].state.body).resource_spans[0].scope_spans[0].spans
+    )
     tokens = next(each.value.int_value for each in span.attributes if each.key == "gen_ai.usage.output_tokens")
-    assert (span.trace_id.hex(), span.name, tokens) == (trace_id, "chat deepseek-v4-pro", gateway.sim.bill.output_tokens)
+    assert (span.trace_id.hex(), span.name, tokens) == (
+        trace_id,
+        "chat deepseek-v4-pro",
+        gateway.sim.bill.output_tokens,
+    )
     assert gateway.sim.requests[0].headers["traceparent"] == parent["traceparent"]

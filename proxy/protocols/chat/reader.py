@@ -12,6 +12,7 @@ from proxy.protocols.wire import texts_of
 
 NORMAL_ENDINGS = ("stop", "tool_calls", "function_call", "end_turn", "eos", "eos_token")
 FAILED_ENDINGS = ("error", "network_error", "insufficient_system_resource")
+DEAREST_CALL = 1e6  # USD; a stated cost above this is no cost
 _STATED_ONCE = ("role", "id", "type", "name", "format")  # servers repeat these; other strings arrive in pieces
 
 
@@ -56,7 +57,7 @@ def usage_of(usage: Any) -> Usage | None:
         cache_write=count(usage, "prompt_tokens_details", "cache_write_tokens"),
         output=output + outside,
         reasoning=reasoning or outside,
-        cost=float(cost) if isinstance(cost, int | float) else None,
+        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < DEAREST_CALL else None,
     )
 
 
@@ -83,7 +84,7 @@ def as_history(message: Json) -> list[Raw]:
 class ChatReader(Reader):
     def __init__(self, keep: bool) -> None:
         super().__init__(keep)
-        self.reply.items = self._items
+        self.reply.rebuild = self._items
         self._finish: str | None = None
         self._slots: dict[object, Call] = {}
 

@@ -105,7 +105,7 @@ class Chat(Wire):
             ending=Ending.CUT if said.get("refusal") else ending_of(choice.get("finish_reason")),
             usage=usage_of(whole.get("usage")) or usage_of(choice.get("usage")),
             reasoning_chars=len(word(said, "reasoning_content") or word(said, "reasoning")),
-            items=lambda: as_history(said),
+            rebuild=lambda: as_history(said),
         )
 
     def ornamented(self, body: bytes, ornament: Ornament) -> bytes:

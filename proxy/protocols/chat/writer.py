@@ -41,9 +41,10 @@ class ChatWriter(Writer):
     def canned(self, reader: Reader, held: list[Event], text: str) -> list[bytes]:
         chunks = [event for event in held if event.head]
         usage = next((event.head.usage for event in reversed(chunks) if event.head.usage), None)
-        frames = [self._chunk(chunks[0], {"role": "assistant", "content": text}), self._chunk(chunks[0], {}, "stop")]
+        like = chunks[0] if chunks else self._first or Event(Kind.LIVE, b"data: {}")
+        frames = [self._chunk(like, {"role": "assistant", "content": text}), self._chunk(like, {}, "stop")]
         if usage:
-            frames.append(sse.frame(encode(_envelope(chunks[0]) | {"choices": [], "usage": usage})))
+            frames.append(sse.frame(encode(_envelope(like) | {"choices": [], "usage": usage})))
         return [*frames, sse.frame(b"[DONE]")]
 
     def _hidden(self, event: Event) -> bool:

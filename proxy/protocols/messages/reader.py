@@ -61,7 +61,7 @@ def call_of(block: Json) -> Call:
 class MessagesReader(Reader):
     def __init__(self, keep: bool) -> None:
         super().__init__(keep)
-        self.reply.items = self._items
+        self.reply.rebuild = self._items
         self.usage: Json = {}
         self._stop_reason: str | None = None
         self._kinds: dict[int | None, Kind] = {}

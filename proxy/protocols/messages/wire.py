@@ -133,7 +133,7 @@ class Messages(Wire):
             calls=list(message.calls),
             ending=ending_of(whole.get("stop_reason")),
             usage=usage_of(whole.get("usage")),
-            items=lambda: as_history(whole["content"]),
+            rebuild=lambda: as_history(whole["content"]),
         )
 
     def ornamented(self, body: bytes, ornament: Ornament) -> bytes:

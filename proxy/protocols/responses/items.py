@@ -45,11 +45,11 @@ def complete(reply: Reply, response: Json, output: Sequence[Json]) -> None:
     reply.parts = [text for message in reply.split for text in message.texts]
     reply.usage = _usage(response.get("usage"))
     reply.ending = _ENDINGS.get(word(response, "status"), Ending.NORMAL)
-    reply.items = lambda: [raw(item) for item in output]
+    reply.rebuild = lambda: [raw(item) for item in output]
 
 
 def last_text_index(output: Sequence[Json]) -> int:
-    return max(index for index, item in enumerate(output) if any(message_of(item).texts))
+    return [index for index, item in enumerate(output) if any(message_of(item).texts)][-1]
 
 
 def said(text: str, item_id: str) -> Json:

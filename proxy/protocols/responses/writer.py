@@ -1,10 +1,12 @@
 """Writes one Responses stream to the client: one response id, and indexes and sequence numbers without a gap."""
 
+from contextlib import suppress
+
 from msgspec import structs
 
 from proxy.errors import Refusal
 from proxy.protocols import sse
-from proxy.protocols.rawjson import Json, decode, edited, encode
+from proxy.protocols.rawjson import ODD_SHAPE, Json, decode, edited, encode
 from proxy.protocols.reply import Ornament
 from proxy.protocols.responses import items
 from proxy.protocols.responses.reader import OPENING, TERMINAL, TEXT_CLOSERS
@@ -52,7 +54,7 @@ class ResponsesWriter(Writer):
         return _frame({"type": "error", **error, "error": error, "sequence_number": self._number(0)})
 
     def canned(self, reader: Reader, held: list[Event], text: str) -> list[bytes]:
-        final = next(event.head.response for event in reversed(held) if event.head and event.head.type in TERMINAL)
+        final = next((event.head.response for event in reversed(held) if event.head and event.head.response), {})
         item = items.said(text, f"msg_{reader.reply.id.removeprefix('resp_')}")
         part, inside = item["content"][0], {"item_id": item["id"], "output_index": 0, "content_index": 0}
         events: list[Json] = [
@@ -82,8 +84,9 @@ class ResponsesWriter(Writer):
             closes_it = head and badged and head.type in TEXT_CLOSERS and head.output_index == badged.output_index
             if closes_it and badged and head.content_index in (None, badged.content_index):
                 data = decode(sse.data_of(event.frame))
-                _add_suffix(data.get("item") or data.get("part") or data, ornament)
-            elif head and head.type in TERMINAL:
+                with suppress(*ODD_SHAPE):
+                    _add_suffix(data.get("item") or data.get("part") or data, ornament)
+            elif head and head.type in TERMINAL and head.response is not None:
                 data = decode(sse.data_of(event.frame)) | {"effortgate": ornament.summary}
                 data["response"]["effortgate"] = ornament.summary  # the SDK's stream helper keeps only this one
                 self._finalise(data["response"], ornament if badged else None)
@@ -95,8 +98,9 @@ class ResponsesWriter(Writer):
     def _finalise(self, response: Json, badge: Ornament | None) -> None:
         output = response.get("output")
         if output and badge:
-            _add_suffix(output[items.last_text_index(output)], badge)
-        if output and self._earlier:
+            with suppress(*ODD_SHAPE):  # some gateways leave the text out of the final object
+                _add_suffix(output[items.last_text_index(output)], badge)
+        if output and isinstance(output, list) and self._earlier:
             response["output"] = self._earlier + output
         if self._continuing and self._opened:
             response["id"] = self._opened.get("id")
