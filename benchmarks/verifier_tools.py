@@ -1,20 +1,22 @@
 """The server's CPU time for a tool call, over REST and MCP, with the simulator as the judge."""
 
 import asyncio
-import socket
-import subprocess
-import sys
+import io
+import json
 import tempfile
-import time
+from pathlib import Path
 from typing import Any
 
 import aiohttp
 import psutil
+from proxies import proxy_process
 
 from proxy.simulator.app import Simulator
 
 CALLS = 20
 LINE = "def handle(request): return compute(request.items, limit=10)  # ok\n"
+CALL = {"id": "1", "type": "function", "function": {"name": "bash", "arguments": '{"command": "cat handle.py"}'}}
+RUN = [{"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "1", "content": LINE * 15}] * 500
 
 
 def cases(number: int) -> dict[str, tuple[str, dict[str, Any]]]:
@@ -33,6 +35,10 @@ def cases(number: int) -> dict[str, tuple[str, dict[str, Any]]]:
             {"problem": problem, "candidates": [n + LINE * 150 for n in "abcdefgh"]},
         ),
         "track, 500 x 1 kB": ("verifier_track", {"problem": problem, "steps": [LINE * 15] * 500}),
+        "session, 500 x 1 kB": (
+            "verifier_current_session",
+            {"transcript": [{"role": "user", "content": problem}, *RUN]},
+        ),
     }
 
 
@@ -40,7 +46,8 @@ async def call(http: aiohttp.ClientSession, route: str, tool: str, arguments: di
     """Returns the number of judge calls."""
     rpc = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
     path, body = (f"/api/tools/{tool}", arguments) if route == "REST" else ("/mcp", rpc)
-    async with http.post(path, json=body, headers={"accept": "application/json, text/event-stream"}) as response:
+    headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+    async with http.post(path, data=io.BytesIO(json.dumps(body).encode()), headers=headers) as response:
         reply = await response.json()
     return int((reply if route == "REST" else reply["result"]["structuredContent"])["stats"]["calls"])
 
@@ -55,32 +62,15 @@ async def measure(http: aiohttp.ClientSession, server: psutil.Process) -> None:
             print(f"{route:4} {name}: {ms:.0f} ms of CPU, {sum(judged) / CALLS:.0f} judge calls")
 
 
-async def main() -> None:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    async with Simulator(keep=10).serve() as upstream, aiohttp.ClientSession(f"http://127.0.0.1:{port}") as http:
-        with tempfile.TemporaryDirectory() as data:
-            settings = {"DATA_DIR": data, "VERIFIER__MODEL": "deepseek-v4-flash", "LOG_LEVEL": "warning"}
-            command = ["from proxy.cli import main; main()", "serve", "--upstream", upstream, "--port", str(port)]
-            environment = {f"EFFORTGATE_{name}": value for name, value in settings.items()}
-            with subprocess.Popen(
-                [sys.executable, "-c", *command], env=environment, stdout=subprocess.DEVNULL
-            ) as server:
-                try:
-                    wait_for(port)
-                    await measure(http, psutil.Process(server.pid))
-                finally:
-                    server.terminate()
-
-
-def wait_for(port: int) -> None:
-    for _ in range(300):
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.1)
-    raise SystemExit("The server did not start.")
+async def main(data_dir: Path) -> None:
+    async with (
+        Simulator(keep=10).serve() as upstream,
+        proxy_process(upstream, data_dir, {"VERIFIER__MODEL": "deepseek-v4-flash"}) as origin,
+        aiohttp.ClientSession(origin) as http,
+    ):
+        await measure(http, psutil.Process().children()[0])
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(main(Path(folder)))
