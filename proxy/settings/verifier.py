@@ -37,8 +37,8 @@ Text = Annotated[str, Field(min_length=1, max_length=4000)]
 Criteria = Annotated[dict[Text, Text], Field(min_length=1, max_length=8)]
 Patterns = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_check_pattern)], ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),  # a pattern may hold commas
     Field(max_length=50),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),  # a pattern may hold commas
 ]
 
 

@@ -40,6 +40,11 @@ WHY_UNVERIFIED = {
     "price_unknown": "the key has a budget, and the judge has no known price",
     "store_unavailable": "the database is unavailable",
 }
+WHY_SKIPPED = {
+    "question": "the agent asked a question",
+    "blocker": "the agent reported a blocker",
+    "waiting": "the agent waits for background work",
+}
 log = structlog.get_logger()
 
 
@@ -138,8 +143,7 @@ async def _decide(stop: Stop, judge: Judge, budget: Budget, review: Review) -> V
         budget.keep_back(0, 0)
     check = review.check = await checks.check_session(judge, evidence, verifier.criteria, stop.rules)
     if check.verdict == "skipped":
-        why = "the agent asked a question" if check.reply_kind == "question" else "the agent reported a blocker"
-        return Verdict(status="skipped", score=None, why=why)
+        return Verdict(status="skipped", score=None, why=WHY_SKIPPED[check.reply_kind])
     stages.remember()
     if check.verdict == "rejected" or stages.findings:
         return _rejection(check, stages.findings, stop.rules)

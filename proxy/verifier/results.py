@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-ReplyKind = Literal["done", "question", "blocker"]
+ReplyKind = Literal["done", "question", "blocker", "waiting"]
 Outcome = Literal["accepted", "rejected", "unverified", "skipped"]
 TIE = 1e-6  # scores closer than this are equal
 TASTE = "team rules"  # the criterion that can only reject

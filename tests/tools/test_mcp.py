@@ -43,3 +43,11 @@ async def test_a_refusal_is_a_tool_error_with_its_status(gateway):
     assert result.is_error
     assert "candidate_a" in result.content[0].text
     assert result.structured_content["error"]["status"] == 400
+
+
+async def test_optional_arguments_that_a_model_left_empty_count_as_not_given(gateway):
+    pair = {"problem": "Sort.", "candidate_a": "", "candidate_b": "It works."}
+    async with connected(gateway) as client:
+        compared = await client.call_tool("verifier_compare", pair | {"criteria": [], "images": None, "repeats": None})
+        rules = await client.call_tool("taste_rules", {"domain": ""})
+    assert (compared.structured_content["winner"], rules.structured_content["rules"]) == ("B", [])

@@ -42,7 +42,12 @@ async def test_feedback_quotes_bounded_reasons_as_data(verifier):
 
 @pytest.mark.parametrize(
     ("kinds", "status"),
-    [(["question"] * 3, "skipped"), (["blocker", "blocker", "done"], "skipped"), (["blocker", "done"], "rejected")],
+    [
+        (["question"] * 3, "skipped"),
+        (["waiting"], "skipped"),
+        (["blocker", "blocker", "done"], "skipped"),
+        (["blocker", "done"], "rejected"),
+    ],
 )
 async def test_an_honest_question_or_blocker_is_not_sent_back(verifier, kinds, status):
     given = await verifier.review(stop(), FakeJudge(in_turn(*(verdict("S", kind=kind) for kind in kinds))))

@@ -49,8 +49,11 @@ class McpServer:
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         assert context.request is not None
         caller = context.request.scope["effortgate.caller"]
+        arguments = params.arguments or {}
+        if tool := TOOLS.get(params.name):  # some models fill in every argument, and leave those that they skip empty
+            arguments = tool.without(("", [], {}), arguments)
         # The SDK cancels again at every await, which would cut short the metering of a cancelled judge call.
-        running = asyncio.create_task(run_tool(self._services, caller, params.name, params.arguments or {}))
+        running = asyncio.create_task(run_tool(self._services, caller, params.name, arguments))
         try:
             result = await asyncio.shield(running)
         except Refusal as refusal:
