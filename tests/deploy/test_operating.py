@@ -108,9 +108,11 @@ async def test_workers_are_replaced_when_killed_and_drain_on_sigterm(site):
         return len(set(server.workers()) - {killed}) == 2
 
     await eventually(replaced, 90)
-    site.sim.script(*[Fault(say=Say("All of it."), stall=5, stall_after=2)] * 8)
+    site.sim.script(*[Fault(say=Say("All of it."), stall=8, stall_after=2)] * 8)
     streams = await asyncio.gather(*(server.open() for _ in range(8)))
     server.process.terminate()
+    await asyncio.sleep(3)
+    assert await asyncio.wait_for(server.readiness(), 2) is None  # refused, so that a load balancer moves on
     assert {(await stream.read())[-8:] for stream in streams} == {b"[DONE]\n\n"}
     assert (await server.process.wait(), await site.calls()) == (0, 8)
     assert "Traceback" not in server.log.read_text()
