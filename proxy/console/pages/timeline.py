@@ -27,6 +27,8 @@ REASONS = {
     "rejected": "stepped up after the gate rejected a draft",
     "tool_upgrade": "stepped up for a large tool call",
     "stalled": "stepped up because the agent stalled",
+    "cache_held": "held, since a change would cost more cache than it saves",
+    "deferred": "held until a marker can change it",
     "named": "named by the client",
     "header": "set by x-effortgate-effort",
     "forced": "set by effort.level",

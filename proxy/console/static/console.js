@@ -111,6 +111,7 @@ findReply();
 stayLive();
 document.querySelectorAll("[data-score]").forEach(scoreWhileTyping);
 document.querySelectorAll("#listing").forEach(listModels);
+document.querySelectorAll("[name=next]").forEach((next) => (next.value += location.hash));
 addEventListener("hashchange", findReply);
 main.addEventListener("keydown", readChartByKey);
 main.addEventListener("click", ({ target }) => target.matches("[data-copy]") && copy(target));
