@@ -53,6 +53,11 @@ async def test_a_broken_edit_keeps_the_last_rules_and_says_so(database, settings
     assert "warning" not in await team.call(GUEST, "rules")
 
 
+def test_an_accent_is_the_same_however_it_is_composed(path):
+    path.write_text(RULES_FILE.replace("names", "cafe\u0301"), encoding="utf-8")
+    assert list(read_rules(path)["code"]) == ["caf\u00e9"]
+
+
 def test_a_file_saved_on_windows_means_the_same(path):
     clean = read_rules(path)
     wrapped = RULES_FILE.replace('"From the file."', '"""\n  From\n  the file.\n"""').replace("code", "Code")
