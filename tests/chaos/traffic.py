@@ -21,6 +21,7 @@ SLOW = ("slow upload", "slow reading")
 GONE = ("gone in upload", "gone while waiting", "gone in reply")
 UPSTREAM_FAULT_SHARE, CLIENT_FAULT_SHARE = 0.12, 0.06
 TRIES = 3
+BACKOFF_SECONDS = 0.5  # or quick refusals would use up the run's requests
 
 
 class Vanished(Exception):
@@ -89,7 +90,8 @@ class Traffic:
     def _step(self, dice, caller, protocol, wants_call):
         self.sent += 1
         dice = random.Random(dice.random())
-        upstream = dice.choice([*FAULTS, *TORN]) if self._faults and dice.random() < UPSTREAM_FAULT_SHARE else None
+        faults = [*FAULTS, *TORN] if self._faults else ["no usage"]  # the baseline includes the tokenizer
+        upstream = dice.choice(faults) if dice.random() < UPSTREAM_FAULT_SHARE else None
         client = dice.choice([*SLOW, *GONE]) if self._faults and dice.random() < CLIENT_FAULT_SHARE else None
         words = 2000 if dice.random() < 0.002 else dice.randrange(6)
         stream, faulty_call = dice.random() < 0.5, int(not wants_call and dice.random() < 0.2)
@@ -115,7 +117,7 @@ class Traffic:
         aimed_at = step.upstream_fault not in HARMLESS or step.client_fault in GONE
         if got.broke == "hung" or not (aimed_at or self._havoc.excuses(replica, began, step.caller in self._keys)):
             tally.violation("failed without cause", f"{step}: {got.status} {got.broke} {bytes(got.body[-300:])}")
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(BACKOFF_SECONDS if got.status == 503 else 0.05)
         return None
 
     async def _post(self, step, replica, body, headers):

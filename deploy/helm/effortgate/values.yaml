@@ -30,7 +30,7 @@ persistence:
   storageClass: ""
 
 resources:
-  requests: {cpu: 500m, memory: 256Mi}
+  requests: {cpu: 500m, memory: 384Mi}
   limits: {memory: 1Gi} # no CPU limit: throttling would stall every stream at once
 
 podSecurityContext:
