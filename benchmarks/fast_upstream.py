@@ -1,90 +1,90 @@
-"""A canned Chat Completions server that costs almost no CPU, for timing what stands before it.
+"""A canned model server that costs almost no CPU, for timing what stands before it.
 
-Usage: fast_upstream.py PORT. A streaming request gets 200 chunks, 5 ms apart; a request that
-offers tools gets a tool call; any other gets 200 words.
+Usage: fast_upstream.py PORT. A streaming request gets 200 chunks, 5 ms apart. A request that offers tools gets a tool
+call, a judge's gets a pass, and any other gets 200 words. Request headers change that:
+
+    x-words: N    x-gap-ms: N    x-stop: 1 (no tool call)    x-stamp: 1 (each word is the time that it was sent)
 """
 
 import asyncio
 import json
 import sys
+import time
+from functools import cache
 
+import canned
 import httptools
 import uvloop
 
-USAGE = {"prompt_tokens": 20, "completion_tokens": 200, "total_tokens": 220}
-BASE = {"id": "chatcmpl-1", "created": 1798900000, "model": "gpt-5"}
-CALL = {"id": "call_x", "type": "function", "function": {"name": "bash", "arguments": '{"command":"ls"}'}}
+PROTOCOL_AT = {path.encode(): protocol for protocol, path in canned.PATHS.items()}
+STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+CLOSING_FRAMES = 3  # sent together
 
 
-def whole(payload):
+def whole(payload: canned.Json) -> bytes:
     body = json.dumps(payload).encode()
     return b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
 
 
-def completion(message, finish):
-    choice = {"index": 0, "message": {"role": "assistant"} | message, "finish_reason": finish}
-    return whole(BASE | {"object": "chat.completion", "usage": USAGE, "choices": [choice]})
+@cache
+def reply(protocol: str, text: str, call_id: str = "") -> bytes:
+    return whole(canned.whole_reply(protocol, text, call_id))
 
 
-def chunk(delta, finish=None):
-    return BASE | {
-        "object": "chat.completion.chunk",
-        "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
-    }
-
-
-MODELS = whole({"object": "list", "data": [{"id": "gpt-5", "object": "model", "owned_by": "local"}]})
-ANSWER = completion({"content": "word " * 200}, "stop")
-TOOL_STEP = completion({"content": "Reading on.", "tool_calls": [CALL]}, "tool_calls")
-EVENTS = [
-    chunk({"role": "assistant", "content": ""}),
-    *[chunk({"content": "word "})] * 200,
-    chunk({}, "stop"),
-    chunk({}) | {"choices": [], "usage": USAGE},
-]
-LINES = [f"data: {json.dumps(e, separators=(',', ':'))}\n\n".encode() for e in EVENTS]
-FRAMES = [b"%x\r\n%s\r\n" % (len(x), x) for x in [*LINES, b"data: [DONE]\n\n", b""]]
+@cache
+def frames(protocol: str, words: int, call_id: str) -> list[bytes]:
+    every = canned.streamed_reply(protocol, words, call_id)
+    return [*every[:-CLOSING_FRAMES], b"".join(every[-CLOSING_FRAMES:])]
 
 
 class Upstream(asyncio.Protocol):
-    def connection_made(self, transport):
-        self.transport, self.body = transport, []
-        self.parser = httptools.HttpRequestParser(self)
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self.transport, self.parser = transport, httptools.HttpRequestParser(self)
 
-    def data_received(self, data):
+    def data_received(self, data: bytes) -> None:
         self.parser.feed_data(data)
 
-    def on_body(self, data):
+    def on_url(self, url: bytes) -> None:
+        self.protocol, self.headers, self.body = PROTOCOL_AT.get(url), {}, []
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name] = value
+
+    def on_body(self, data: bytes) -> None:
         self.body.append(data)
 
-    def on_message_complete(self):
+    def on_message_complete(self) -> None:
         body, self.body = b"".join(self.body), []
-        if not body:
-            self.transport.write(MODELS)
-        elif b'"tools"' in body:
-            self.transport.write(TOOL_STEP)
-        elif b'"stream":true' in body or b'"stream": true' in body:
+        ends = body[:300] + body[-600:]
+        call_id = "call_x" if b'"tools"' in ends and b"x-stop" not in self.headers else ""
+        words = int(self.headers.get(b"x-words", 200))
+        if not self.protocol:
             self.transport.write(
-                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+                whole({"object": "list", "data": [{"id": "gpt-5", "object": "model", "owned_by": "x"}]})
             )
-            self.drip(0)
+        elif b"<score_A>" in ends:
+            self.transport.write(reply(self.protocol, canned.VERDICT))
+        elif b'"stream":true' in ends or b'"stream": true' in ends:
+            self.transport.write(STREAM_HEAD)
+            self.drip(frames(self.protocol, words, call_id), 0, int(self.headers.get(b"x-gap-ms", 5)) / 1000)
         else:
-            self.transport.write(ANSWER)
+            self.transport.write(reply(self.protocol, "Reading on." if call_id else canned.WORD * words, call_id))
 
-    def drip(self, n):
+    def drip(self, stream: list[bytes], index: int, gap: float) -> None:
         if self.transport.is_closing():
             return
-        if n < len(FRAMES) - 4:
-            self.transport.write(FRAMES[n])
-            asyncio.get_running_loop().call_later(0.005, self.drip, n + 1)
-        else:
-            self.transport.write(b"".join(FRAMES[n:]))
+        frame, last = stream[index], index == len(stream) - 1
+        if b"x-stamp" in self.headers:
+            frame = frame.replace(b'"word "', b'"@%.6f "' % time.monotonic())
+        self.transport.write(b"%x\r\n%s\r\n%s" % (len(frame), frame, b"0\r\n\r\n" * last))
+        if not last:
+            asyncio.get_running_loop().call_later(gap, self.drip, stream, index + 1, gap)
 
 
-async def main():
-    loop = asyncio.get_running_loop()
-    server = await loop.create_server(Upstream, "127.0.0.1", int(sys.argv[1]), backlog=4096)
+async def main() -> None:
+    server = await asyncio.get_running_loop().create_server(Upstream, "127.0.0.1", int(sys.argv[1]), backlog=4096)
     await server.serve_forever()
 
 
-uvloop.run(main())
+if __name__ == "__main__":
+    uvloop.run(main())

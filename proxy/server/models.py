@@ -133,7 +133,9 @@ class Model:
                 raise LookupError
             reply, tokens = self._wire.read_reply(whole), self._wire.tokens(decode(whole))
         except (*ODD_SHAPE, UnicodeDecodeError, RecursionError):
-            await call.fail(response.status)
+            # Whether a model gives logprobs is learnt by trying, so that refusal is no failure.
+            tried = response.status in (400, 422) and question.top_logprobs > 0
+            await call.fail(response.status, "refused" if tried else "error")
             status = 502 if response.status == 200 else response.status
             raise AskFailed(status, self._without_keys(whole), retry_after(response)) from None
         said, row = reply.text, call.row
