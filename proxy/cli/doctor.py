@@ -47,13 +47,11 @@ def doctor(
 ) -> None:
     """Check the settings, database, upstreams and judge, and say how to fix what is wrong. Exits with 1 on a failure.
 
-    It makes up to ten small, paid calls for each model that it checks.
-
     Args:
         upstream: The provider's base URL or a preset, as for `serve`.
         provider: Whose rules and prices apply, as for `serve`.
         config: The settings file.
-        model: A model to check. Repeat it for more. By default, one for each upstream.
+        model: A model to check, with about ten small, paid calls. Repeatable. By default, one for each upstream.
         protocol: The API to ask on. By default messages for Anthropic, else chat.
         key_env: The variable that holds a caller's provider key. It goes only to the first model's upstream.
         json: Print JSON.

@@ -4,8 +4,6 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator
 
-from sqlalchemy.exc import DBAPIError
-
 from proxy.cli.doctor_finding import Finding
 from proxy.cli.store import open_database
 from proxy.errors import Refusal
@@ -44,15 +42,12 @@ def check_database(settings: Settings) -> Finding:
         with open_database(settings) as database:
             url, dialect = database.engine.url, database.engine.dialect
     except Refusal as refusal:
-        cause = refusal.message
-    except DBAPIError as error:
-        cause = str(error.orig).partition("\n")[0]
-    else:
-        version = ".".join(map(str, dialect.server_version_info or ()))
-        kind = "PostgreSQL" if database.is_postgres else "SQLite"
-        return Finding("database", "ok", f"{kind} {version} holds {url.database}, and its schema is current.")
-    fix = next((fix for sign, fix in DATABASE_FIXES.items() if sign in cause.lower() and "such as" not in cause), "")
-    return Finding("database", "failed", cause, fix)
+        cause = refusal.message.removesuffix(" Run `effortgate doctor`.")
+        fix = next((fix for sign, fix in DATABASE_FIXES.items() if sign in cause.lower()), "")
+        return Finding("database", "failed", cause, fix)
+    version = ".".join(map(str, dialect.server_version_info or ()))
+    kind = "PostgreSQL" if database.is_postgres else "SQLite"
+    return Finding("database", "ok", f"{kind} {version} holds {url.database}, and its schema is current.")
 
 
 async def check_what_is_stored(services: Services) -> AsyncIterator[Finding]:

@@ -102,7 +102,8 @@ async def check_price(meter: Meter, lender: Lender) -> AsyncIterator[Finding]:
     await meter.services.prices_loaded()
     if meter.rates(lender.upstream, lender.model, 0) is None:
         message = f"{lender.model} has no known price: costs leave it out, and keys with a budget cannot use it."
-        fix = f"Set it, in USD a million tokens:\n[prices.{json.dumps(lender.model)}]\ninput = 0.0\noutput = 0.0"
+        table = f"[prices.{json.dumps(lender.model)}]\ninput = 0.0\noutput = 0.0"
+        fix = f"Add this to the settings file, with its USD a million tokens in place of the zeros:\n{table}"
         yield Finding("price", "warning", message, fix)
 
 
