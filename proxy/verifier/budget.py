@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-from proxy.errors import Refusal
+from proxy.errors import Refusal, StoreUnavailable
 from proxy.settings.verifier import VerifierSettings
 from proxy.store.quotas import Quotas
 from proxy.store.records import DAY
@@ -65,10 +65,15 @@ class Budget:
         finally:
             try:
                 if charge.usd != most_usd:
-                    await asyncio.shield(self._quotas.give_back(self._task_usd, most_usd - charge.usd))
+                    await asyncio.shield(self._refund(most_usd - charge.usd))
             finally:
                 self._running.remove(settled)
                 settled.set()
+
+    async def _refund(self, usd: float) -> None:
+        """It may outlive its call, with nobody left to hear of a failure. The worst case then stays charged."""
+        with suppress(StoreUnavailable):
+            await self._quotas.give_back(self._task_usd, usd)
 
     async def _take_money(self, usd: float) -> None:
         limit = self._settings.max_cost_per_task - self._kept_usd

@@ -126,6 +126,15 @@ async def test_calls_that_cost_less_than_feared_leave_their_money_to_the_next(ve
     assert (await verifier.review(stop(), judge)).status == "accepted"
 
 
+async def test_a_refund_that_cannot_be_stored_costs_no_verdict(verifier, monkeypatch):
+    async def unavailable(*_):
+        raise StoreUnavailable("gone")
+
+    monkeypatch.setattr("proxy.store.quotas.Quotas.give_back", unavailable)
+    judge = FakeJudge(Answer(verdict("A"), Usage(), 0.001), cost=0.01)
+    assert (await verifier.review(stop(), judge)).status == "accepted"
+
+
 async def test_a_session_has_a_limit_of_calls_an_hour(database, records):
     verifier, judge = verifier_with(database, records, max_calls_per_hour=7), FakeJudge()
     given = [await verifier.review(stop(reply=str(n), task_id=str(n)), judge) for n in range(3)]
