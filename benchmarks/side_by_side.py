@@ -21,20 +21,17 @@ from gateways import KEY, command, cpu_seconds, running, upstream
 from proxies import free_port
 
 # No two requests are equal: @N@ counts up, and @C@ cycles through 64 conversations.
-WRK = (
-    """
+WRK = """
 local parts = {}
 for part in (io.open("body"):read("*a") .. "@"):gmatch("([^@]*)@") do parts[#parts + 1] = part end
-local n = os.time() %% 100000 * 10000
+local n = os.time() % 100000 * 10000
 request = function()
   n = n + 1
   local out = {}
-  for i, p in ipairs(parts) do out[i] = p == "N" and n or p == "C" and n %% 64 or p end
-  return wrk.format("POST", nil, {["content-type"]="application/json", authorization="Bearer %s"}, table.concat(out))
+  for i, p in ipairs(parts) do out[i] = p == "N" and n or p == "C" and n % 64 or p end
+  return wrk.format("POST", nil, {["content-type"]="application/json", authorization="Bearer KEY"}, table.concat(out))
 end
-"""
-    % KEY
-)
+""".replace("KEY", KEY)
 
 
 def workloads() -> dict[str, canned.Json]:

@@ -48,7 +48,7 @@ def run_server(sources: Sources) -> None:
     if settings.workers > 1:
         asyncio.run(_announce_once(worker))
         with shared_between_workers():
-            Multiprocess(config, sockets).run()
+            Workers(config, sockets).run()
         return
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))  # uvicorn raises the signal again once it has drained
@@ -57,6 +57,14 @@ def run_server(sources: Sources) -> None:
     finally:
         if worker.failure:
             raise worker.failure
+
+
+class Workers(Multiprocess):
+    def terminate_all(self) -> None:
+        """Or new connections would hang in the parent's backlog while the workers drain."""
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()
 
 
 class Worker:

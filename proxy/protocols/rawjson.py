@@ -1,6 +1,7 @@
 """Edits JSON without decoding the parts that stay."""
 
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,18 +9,25 @@ from msgspec import DecodeError, Raw, ValidationError, json
 
 Json = dict[str, Any]
 Bytes = bytes | Raw
+LARGE = 2**20  # bytes; work on more goes to a thread, so that other streams keep flowing
 DELETE: Any = object()
 # What reading a value of an unexpected shape raises. Such a value is the other side's to refuse, so it passes unread.
 ODD_SHAPE = (DecodeError, TypeError, AttributeError, LookupError)
 
 encode = json.Encoder().encode
-decode = json.Decoder().decode
+decode = json.Decoder(float_hook=float).decode  # the hook takes numbers that are out of range
 split_object = json.Decoder(dict[str, Raw]).decode
 split_list = json.Decoder(list[Raw]).decode
 
 _ESCAPES = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|u([dD][89a-fA-F]\w\w))")
 _HIDDEN_MARK = "\ufdd0".encode()  # a noncharacter, set aside by Unicode for a program's own use
 _HIDDEN = re.compile(_HIDDEN_MARK + rb"(?=[dD][89a-fA-F]\w\w)")
+
+
+def give_way(handled: Bytes) -> None:
+    """Between calls on a large body. Each holds the GIL throughout, and a stream's chunk needs it several times."""
+    if len(handled) > LARGE:
+        time.sleep(0.001)
 
 
 def raw(value: object) -> Raw:
@@ -72,4 +80,5 @@ def hide_surrogates(data: bytes) -> bytes:
 
 
 def reveal_surrogates(data: bytes) -> bytes:
-    return _HIDDEN.sub(rb"\\u", data) if data.find(_HIDDEN_MARK) >= 0 else data
+    may_hide = _HIDDEN_MARK[0] in data and _HIDDEN_MARK in data  # one byte is found twenty times faster than three
+    return _HIDDEN.sub(rb"\\u", data) if may_hide else data

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from proxy.protocols.rawjson import Json, edited, reveal_surrogates
+from proxy.protocols.rawjson import Json, edited, give_way, reveal_surrogates
 
 
 class Traits(Struct, kw_only=True):
@@ -48,4 +48,5 @@ class Request(Struct):
         if not changes:
             return self.body
         body = edited(self.fields, changes)
+        give_way(body)
         return reveal_surrogates(body) if self.hides_surrogates or items is not self.items else body

@@ -39,8 +39,8 @@ class Reader(ABC):
 
     def read(self, frame: bytes) -> Event:
         data = sse.data_of(frame)
-        if not data:
-            return Event(Kind.PING, frame)
+        if not data or self.done:
+            return Event(Kind.END if data else Kind.PING, frame)
         try:
             if not data.isascii():
                 data.decode()  # a reader skips most fields unchecked, and a writer may yet have to edit them

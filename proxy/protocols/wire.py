@@ -10,7 +10,7 @@ from proxy.conversation.asking import Question, Token
 from proxy.conversation.view import Message
 from proxy.errors import Refusal
 from proxy.protocols import rawjson
-from proxy.protocols.rawjson import ODD_SHAPE, Json, decode, edited, raw, split_list, split_object
+from proxy.protocols.rawjson import ODD_SHAPE, Json, decode, edited, give_way, raw, split_list, split_object
 from proxy.protocols.reply import Ornament, Reply
 from proxy.protocols.request import Request, Traits
 from proxy.protocols.stream import Reader, Writer
@@ -47,6 +47,7 @@ class Wire(ABC):
 
     def _parse(self, body: bytes, readable: bytes) -> Request:
         fields = split_object(readable)
+        give_way(body)
         options = {name: decode(value) for name, value in fields.items() if name not in LARGE_FIELDS}
         items = self._items(fields.get(self.items_field))
         traits = self._traits(options, fields, items)
@@ -61,8 +62,11 @@ class Wire(ABC):
             return []
 
     def read(self, item: Raw) -> Message:
+        give_way(item)
         try:
-            return self._read(decode(item))
+            decoded = decode(item)
+            give_way(item)
+            return self._read(decoded)
         except ODD_SHAPE:
             return Message("system")
         except UnicodeDecodeError:

@@ -10,7 +10,7 @@ from types import TracebackType
 from starlette.types import Receive, Scope, Send
 
 from proxy.errors import Refusal
-from proxy.protocols.rawjson import encode
+from proxy.protocols.rawjson import LARGE, encode
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -65,8 +65,8 @@ class Client:
                 raise _too_large(limit)
         encoding = self.headers.get("content-encoding", "identity").lower()
         if encoding == "identity" or not size:
-            return b"".join(chunks)
-        return await asyncio.to_thread(_decompressed, b"".join(chunks), encoding, limit)
+            return await asyncio.to_thread(b"".join, chunks) if size > LARGE else b"".join(chunks)
+        return await asyncio.to_thread(_decompressed, chunks, encoding, limit)
 
     async def start(self, status: int, headers: Iterable[tuple[bytes, bytes]]) -> None:
         self.status = status
@@ -112,10 +112,11 @@ class Client:
         self._task.cancel()
 
 
-def _decompressed(data: bytes, encoding: str, limit: int) -> bytes:
+def _decompressed(chunks: list[bytes], encoding: str, limit: int) -> bytes:
     if encoding not in _DECOMPRESSORS:
         raise Refusal(415, "unsupported_encoding", f"Content-Encoding must be one of {', '.join(_DECOMPRESSORS)}.")
     parts: list[bytes] = []
+    data = b"".join(chunks)
     while data and len(parts) < MAX_COMPRESSED_FRAMES:
         decompressor = _DECOMPRESSORS[encoding]()
         room = limit - sum(map(len, parts))

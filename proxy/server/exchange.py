@@ -16,6 +16,7 @@ from proxy.conversation.speech import Speech
 from proxy.conversation.task import Task
 from proxy.effort.policy import Situation, Wish
 from proxy.errors import Refusal
+from proxy.protocols.rawjson import LARGE
 from proxy.protocols.request import Request
 from proxy.protocols.wire import Wire
 from proxy.server.client import Client
@@ -24,7 +25,6 @@ from proxy.server.models import Lender
 from proxy.server.upstreams import Upstream, forwardable
 
 T = TypeVar("T")
-LARGE_BODY = 2**20  # work on a larger one goes to a thread, so that other streams keep flowing
 TITLE_LIMIT = 256
 CHOICES = {
     "x-effortgate-effort": ("auto", "off", "low", "high", "max"),
@@ -128,7 +128,7 @@ class Exchange:
 
 
 async def sized(size: int, work: Callable[[], T]) -> T:
-    return await asyncio.to_thread(work) if size > LARGE_BODY else work()
+    return await asyncio.to_thread(work) if size > LARGE else work()
 
 
 def _named_session(headers: Mapping[str, str], agent: agents.Agent) -> str | None:

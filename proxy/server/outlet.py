@@ -92,7 +92,7 @@ class StreamOutlet:
                 self._keeping_alive = asyncio.create_task(self._keep_alive()) if gated else None
             await (self._collect(attempt) if silently else self._pump(attempt))
         except (*BROKEN, sse.FrameTooLarge) as error:
-            raise Unreachable(attempt.upstream, error, "broke off its reply") from None
+            raise Unreachable(attempt.upstream, error, midway=True) from None
         finally:
             if attempt.reader.done:
                 exchange.services.transport.release(attempt.response)
@@ -100,7 +100,7 @@ class StreamOutlet:
                 attempt.response.close()
         self._first_id = self._first_id or attempt.reply.id
         if attempt.reply.ending is None:
-            raise Refusal(502, "upstream_broke_off", "The upstream's stream ended before the reply was complete.")
+            raise Unreachable(attempt.upstream, None, midway=True)
         whole = is_whole(attempt)
         await attempt.call.measure(attempt.reply.usage if whole else None, "ok" if whole else "error")
 

@@ -120,6 +120,7 @@ class Services:
             (FLUSH_SECONDS, FLUSH_SECONDS, self.records.flush),
             (FLUSH_SECONDS, FLUSH_SECONDS, self.ledger.flush),
             (1, 1, self.live.refresh),
+            (1, 1, self.taste.share_file),
             (3, 10, self._count_disputes),
             (60, HOUR, self._sweep),
         ]

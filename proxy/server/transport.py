@@ -1,11 +1,10 @@
 """HTTP to the upstreams. aiohttp, because it costs a third of the CPU of httpx."""
 
 import asyncio
-import io
 import os
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from email.utils import parsedate_to_datetime
 
 import aiohttp
@@ -13,6 +12,7 @@ from aiohttp import ClientResponse
 from aiohttp.http import HttpProcessingError
 
 from proxy.errors import Refusal, SettingsError
+from proxy.protocols.rawjson import LARGE
 from proxy.server.client import Headers
 from proxy.server.pacer import Pacer
 from proxy.server.upstreams import HOP_BY_HOP, Upstream
@@ -29,17 +29,23 @@ NOT_RELAYED = frozenset(
 
 
 class Unreachable(Refusal):
-    """No whole answer came. The message names the kind of fault alone: aiohttp's own may quote a key in the URL."""
+    """No whole answer came. The message names the kind of fault alone: aiohttp's own may quote a key in the URL.
 
-    def __init__(self, upstream: Upstream, error: BaseException, doing: str = "could not be reached") -> None:
+    Agents decide whether to try again by an error's code and words, so these are the ones that they look for.
+    """
+
+    def __init__(self, upstream: Upstream, error: BaseException | None, *, midway: bool = False) -> None:
         cause = getattr(error, "os_error", error)
-        detail = (
-            os.strerror(cause.errno) if isinstance(cause, ConnectionError) and cause.errno else type(cause).__name__
-        )
-        silent = isinstance(error, aiohttp.SocketTimeoutError)
-        doing = "fell silent" if silent else doing
-        message = f"The upstream {upstream.name!r} at {upstream.base.raw_authority} {doing} ({detail})."
-        super().__init__(504 if silent else 502, "upstream_unreachable", message)
+        number = cause.errno if isinstance(cause, ConnectionError) else None
+        detail = os.strerror(number) if number else type(cause).__name__ if cause else "the stream ended early"
+        if isinstance(error, aiohttp.SocketTimeoutError):
+            status, code, what = 504, "ETIMEDOUT", "fell silent: timed out"
+        elif midway:
+            status, code, what = 502, "ECONNRESET", "broke off its reply: connection lost"
+        else:
+            status, code, what = 502, "upstream_unreachable", "could not be reached"
+        where = f"The upstream {upstream.name!r} at {upstream.base.raw_authority}"
+        super().__init__(status, code, f"{where} {what} ({detail}).")
 
 
 class Transport:
@@ -63,10 +69,12 @@ class Transport:
         method: str = "POST",
     ) -> ClientResponse:
         """Returns once the response's headers are in. Redirects are not followed, so a key stays where it was sent."""
-        url = upstream.url(path, query)
+        url, data = upstream.url(path, query), _in_pieces(body) if len(body) > LARGE else body or None
+        if len(body) > LARGE:
+            headers = {**headers, "content-length": str(len(body))}
         try:
             return await self._session.request(
-                method, url, headers=headers, data=_payload(body), proxy=upstream.proxy, allow_redirects=False
+                method, url, headers=headers, data=data, proxy=upstream.proxy, allow_redirects=False
             )
         except BROKEN as error:
             raise Unreachable(upstream, error) from None
@@ -92,7 +100,7 @@ async def read_whole(upstream: Upstream, response: ClientResponse) -> bytes:
             chunks.append(chunk)
             size += len(chunk)
     except BROKEN as error:
-        raise Unreachable(upstream, error, "broke off its reply") from None
+        raise Unreachable(upstream, error, midway=True) from None
     finally:
         response.close()
     if size > MAX_REPLY:
@@ -132,11 +140,11 @@ def _trust() -> ssl.SSLContext | bool:
     return True
 
 
-def _payload(body: bytes) -> object:
-    """A large body goes in pieces, so that other streams get their turn."""
-    if len(body) < 2**20:
-        return body or None
-    return io.BytesIO(body)
+async def _in_pieces(body: bytes) -> AsyncIterator[memoryview]:
+    """So that other streams get their turn."""
+    for start in range(0, len(body), LARGE):
+        yield memoryview(body)[start : start + LARGE]
+        await asyncio.sleep(0)
 
 
 async def _drain(response: ClientResponse) -> None:

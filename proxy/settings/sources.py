@@ -37,8 +37,12 @@ class Sources:
 
     def settings(self, stored: Mapping[str, Any] | None = None) -> Settings:
         """`stored` is what the console saved, by dotted name."""
+        tree = merge(merge(self.file, nest(stored or {})), self.fixed)
+        match tree.get("upstreams"):  # a shell may hold the key of an upstream that only `serve --upstream` names
+            case {"default": {"api_key": _, **rest}, **others} if not rest:
+                tree = tree | {"upstreams": others}
         try:
-            return Settings.model_validate(merge(merge(self.file, nest(stored or {})), self.fixed))
+            return Settings.model_validate(tree)
         except ValidationError as error:
             raise SettingsError("\n".join(_explain(detail) for detail in error.errors())) from None
 

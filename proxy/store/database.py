@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -32,6 +33,7 @@ class Database:
         self.shared = self.is_postgres or settings.workers > 1  # another process may serve the next step
         self.available = True
         self._failure = (0.0, "")
+        self._writing = threading.Lock()  # SQLite's own waiting writers poll, and lose milliseconds
         self._retrying = threading.Lock()
         self._watchdog = Watchdog(self.engine)
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
@@ -46,8 +48,9 @@ class Database:
     def run(self, work: Callable[[Connection], T], *, writes: bool = False) -> T:
         """The blocking form of `read` and `write`. All three raise StoreUnavailable."""
         try:
-            with self._watchdog, self.engine.connect() as connection:
-                if writes and not self.is_postgres:
+            turn = self._writing if writes and not self.is_postgres else None
+            with turn or nullcontext(), self._watchdog, self.engine.connect() as connection:
+                if turn:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 result = work(connection)
                 connection.commit()

@@ -8,6 +8,7 @@ from yarl import URL
 from proxy.access import KeySpec
 from proxy.metering.spool import Spool
 from proxy.simulator import Fault
+from tests.support.canned import in_front_of
 from tests.support.gateway import until
 from tests.support.talk import PATHS, events_of, every_protocol, request_body
 
@@ -100,3 +101,18 @@ async def test_a_body_that_stops_coming_is_a_408(gateway, monkeypatch):
     writer.write(b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: 100\r\n\r\n{")
     assert b" 408 " in await reader.readline()
     writer.close()
+
+
+async def test_headers_without_end_are_a_431(gateway):
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(gateway.url.rpartition(":")[2]))
+    writer.write(b"GET /healthz HTTP/1.1\r\nhost: localhost\r\nx-long: " + b"a" * 70_000)
+    assert b" 431 " in await reader.readline()
+    writer.close()
+
+
+async def test_a_body_of_megabytes_arrives_whole_and_with_its_length(gateway):
+    async with in_front_of(gateway) as upstream:
+        await gateway.post(PATHS["chat"], request_body("chat", "é" * 2**20))
+    [sent] = upstream.requests
+    assert upstream.bodies[0]["messages"][0]["content"] == "é" * 2**20
+    assert (int(sent.headers["content-length"]), "transfer-encoding" in sent.headers) == (len(sent.state.body), False)

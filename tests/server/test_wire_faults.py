@@ -47,7 +47,7 @@ async def test_a_broken_stream_ends_in_the_protocols_error_and_never_cleanly(gat
 async def test_a_stream_that_just_ends_is_an_error(gateway):
     async with in_front_of(gateway, stream(frames(chunk({"content": "Half"})))):
         response = await gateway.post(CHAT, request_body("chat", stream=True))
-    assert events_of(await response.read())[-1]["error"]["code"] == "upstream_broke_off"
+    assert events_of(await response.read())[-1]["error"]["code"] == "ECONNRESET"
 
 
 @pytest.mark.parametrize("last", [chunk({}, usage=USAGE), chunk({}, usage=USAGE) | {"choices": []}])

@@ -70,3 +70,10 @@ def test_a_file_as_windows_saves_it(file, tmp_path):
     assert Sources.read(file('data_dir = "data"\r\n', "utf-8-sig")).settings().data_dir == tmp_path / "data"
     with pytest.raises(SettingsError, match="not UTF-8"):
         Sources.read(file("port = 1", "utf-16"))
+
+
+def test_a_key_for_an_upstream_that_serve_will_name_stops_no_other_command(monkeypatch):
+    monkeypatch.setenv("EFFORTGATE_UPSTREAMS__DEFAULT__API_KEY", "sk-held")
+    assert Sources.read().settings().upstreams == {}
+    named = Sources.read(None, {"upstreams.default.url": "openai"}).settings()
+    assert named.upstreams["default"].api_key.get_secret_value() == "sk-held"
