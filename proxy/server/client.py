@@ -4,8 +4,9 @@ import asyncio
 import sys
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import TracebackType
+from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
@@ -22,7 +23,7 @@ WATCH_AFTER_SECONDS = 0.05  # a quicker request is not worth a task that watches
 BODY_SILENCE_SECONDS = 60
 BODY_LOOK_SECONDS = 0.5
 MAX_COMPRESSED_FRAMES = 1000
-_DECOMPRESSORS = {
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "gzip": lambda: zlib.decompressobj(zlib.MAX_WBITS | 16),
     "deflate": zlib.decompressobj,
     "zstd": zstd.ZstdDecompressor,

@@ -45,7 +45,8 @@ def dial(request: Request, level: str, family: Family, provider: str | None) -> 
 
 
 def _switch(request: Request, family: Family, *, on: bool) -> Json:
-    options, changes = request.options, {}
+    options = request.options
+    changes: Json = {}
     if not on and family.switch == "thinking":
         changes["thinking"] = {"type": "disabled"}
     elif on and dig(options, "thinking", "type") == "disabled":

@@ -54,7 +54,7 @@ class ResponsesWriter(Writer):
         return _frame({"type": "error", **error, "error": error, "sequence_number": self._number(0)})
 
     def canned(self, reader: Reader, held: list[Event], text: str) -> list[bytes]:
-        final = next((event.head.response for event in reversed(held) if event.head and event.head.response), {})
+        final: Json = next((event.head.response for event in reversed(held) if event.head and event.head.response), {})
         item = items.said(text, f"msg_{reader.reply.id.removeprefix('resp_')}")
         part, inside = item["content"][0], {"item_id": item["id"], "output_index": 0, "content_index": 0}
         events: list[Json] = [
