@@ -99,7 +99,7 @@ class Access:
         if usd is None:
             message = f"Key {key.name!r} has a budget, and this model has no known price. Add it to the setting prices."
             raise Refusal(403, "price_unknown", message)
-        return await self._budgets.reserve(key, key.budget, usd)
+        return await self._budgets.reserve(key, key.budget, max(0, usd))  # a request may state any output limit
 
     async def has_keys(self) -> bool:
         await self._keyring.refresh()

@@ -7,14 +7,16 @@ is tried again, and counts once.
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from proxy.access.keys import Key, Period
 from proxy.errors import Refusal, StoreUnavailable
+from proxy.store.batches import Batches
 from proxy.store.database import Database
 from proxy.store.quotas import ROUNDING
 from proxy.store.tables.access import reservations, spending
@@ -30,14 +32,17 @@ _HELD = select(func.sum(reservations.c.usd)).where(
 )
 # One statement, so that a settlement cannot move money from one sum to the other between two reads.
 _STANDING = select(func.coalesce(_SPENT.scalar_subquery(), 0.0), func.coalesce(_HELD.scalar_subquery(), 0.0))
-_RELEASE = delete(reservations).where(reservations.c.id == bindparam("lease"))
+_RESERVE = "INSERT INTO reservations (id, key_id, usd, expires_at) VALUES {}"
+_RELEASE = "DELETE FROM reservations WHERE id IN ({}) RETURNING id"
 
 
 @dataclass
 class Lease:
     id: str
-    key_id: str
+    key: Key
+    budget: float
     period: str
+    usd: float  # what is reserved
     made_at: float
     cost: float | None = None  # known once the call has ended
 
@@ -50,14 +55,13 @@ class Reservation:
 
 
 class _Held(Reservation):
-    def __init__(self, budgets: "Budgets", lease: Lease, usd: float) -> None:
+    def __init__(self, budgets: "Budgets", lease: Lease) -> None:
         self._budgets = budgets
         self._lease = lease
-        self._usd = usd
 
     async def settle(self, usd: float | None) -> None:
         if self._lease.cost is None:
-            self._lease.cost = self._usd if usd is None else usd
+            self._lease.cost = self._lease.usd if usd is None else usd
             with suppress(StoreUnavailable):
                 await self._budgets.flush()
 
@@ -68,6 +72,7 @@ class Budgets:
         self._clock = clock
         self._leases: dict[str, Lease] = {}
         self._flushing = asyncio.Lock()
+        self._batches = Batches(self._commit)
         self._renewed_at = 0.0
         add = database.insert(spending)
         self._charge = add.on_conflict_do_update(
@@ -75,32 +80,22 @@ class Budgets:
         )
 
     async def reserve(self, key: Key, budget: float, usd: float) -> Reservation:
-        now = self._clock()
-        lease = Lease(secrets.token_hex(12), key.id, self._period(key), now)
-
-        def reserve(connection: Connection) -> None:
-            self._database.lock(connection, f"budget:{key.id}")
-            spent, held = connection.execute(_STANDING, {"key": key.id, "period": lease.period, "now": now}).one()
-            _check_room(key, budget, spent, held, usd)
-            row = {"id": lease.id, "key_id": key.id, "usd": usd, "expires_at": self._clock() + LEASE_SECONDS}
-            connection.execute(insert(reservations), row)
-
+        lease = Lease(secrets.token_hex(12), key, budget, self._period(key), usd, self._clock())
         try:
-            await self._database.write(reserve)
+            refusal = await self._batches.add(lease)
         except StoreUnavailable as error:
             message = f"The budget of key {key.name!r} cannot be checked, so the call was not made. {error.message}"
             raise Refusal(503, error.code, message, retry_after=error.retry_after) from None
-        self._leases[lease.id] = lease
-        return _Held(self, lease, usd)
+        except asyncio.CancelledError:
+            lease.cost = 0  # it may be granted all the same
+            raise
+        if refusal:
+            raise refusal
+        return _Held(self, lease)
 
     async def flush(self) -> None:
-        """Stores the cost of every call that has ended. Calls that end together share one transaction."""
-        async with self._flushing:
-            if ended := [lease for lease in self._leases.values() if lease.cost is not None]:
-                ended.sort(key=lambda lease: (lease.key_id, lease.period))  # replicas then lock rows in one order
-                await self._database.write(lambda connection: self._store(connection, ended))
-                for lease in ended:
-                    del self._leases[lease.id]
+        """Stores the cost of every call that has ended."""
+        await self._batches.add(None)
 
     async def renew(self) -> None:
         now = self._clock()
@@ -124,22 +119,66 @@ class Budgets:
         rows = await self._database.read(lambda connection: connection.execute(current).all())
         return dict.fromkeys(periods, 0.0) | {row.key_id: row.usd for row in rows if row.key_id in periods}
 
-    def _store(self, connection: Connection, ended: list[Lease]) -> None:
+    async def _commit(self, wanted: Sequence[Lease | None]) -> list[Refusal | None]:
+        """One transaction settles what has ended and then decides on the new leases. None asks only for the first."""
+        async with self._flushing:
+            new = [lease for lease in wanted if lease]
+            ended = [lease for lease in self._leases.values() if lease.cost is not None]
+
+            def commit(connection: Connection) -> dict[str, Refusal]:
+                for key_id in sorted({lease.key.id for lease in new}):  # replicas then lock in one order
+                    self._database.lock(connection, f"budget:{key_id}")
+                if ended:
+                    self._settle(connection, ended)
+                return self._grant(connection, new)
+
+            refusals = await self._database.write(commit) if new or ended else {}
+            for lease in ended:
+                del self._leases[lease.id]
+            self._leases.update((lease.id, lease) for lease in new if lease.id not in refusals)
+            return [refusals.get(lease.id) if lease else None for lease in wanted]
+
+    def _settle(self, connection: Connection, ended: Sequence[Lease]) -> None:
+        release = _RELEASE.format(", ".join(["%s" if self._database.is_postgres else "?"] * len(ended)))
+        # No row: an earlier attempt did commit, though its answer was lost.
+        released = {row[0] for row in connection.exec_driver_sql(release, tuple(lease.id for lease in ended))}
+        costs = defaultdict[tuple[str, str], float](float)
         for lease in ended:
-            # No row: an earlier attempt did commit, though its answer was lost.
-            if connection.execute(_RELEASE, {"lease": lease.id}).rowcount:
-                connection.execute(self._charge, {"key_id": lease.key_id, "period": lease.period, "usd": lease.cost})
+            if lease.id in released:
+                costs[lease.key.id, lease.period] += lease.cost or 0
+        for (key_id, period), usd in sorted(costs.items()):
+            connection.execute(self._charge, {"key_id": key_id, "period": period, "usd": usd})
+
+    def _grant(self, connection: Connection, new: Sequence[Lease]) -> dict[str, Refusal]:
+        """Returns the refusals, by lease."""
+        now, refusals, rows = self._clock(), {}, []
+        standings: dict[tuple[str, str], Sequence[float]] = {}
+        granted = defaultdict[str, float](float)
+        for lease in new:
+            key_id, period = account = lease.key.id, lease.period
+            if account not in standings:
+                standings[account] = connection.execute(_STANDING, {"key": key_id, "period": period, "now": now}).one()
+            spent, held = standings[account]
+            if refusal := _refusal(lease, spent, held + granted[key_id]):
+                refusals[lease.id] = refusal
+            else:
+                granted[key_id] += lease.usd
+                rows.append((lease.id, key_id, lease.usd, now + LEASE_SECONDS))
+        if rows:
+            self._database.insert_rows(connection, _RESERVE, rows)
+        return refusals
 
     def _period(self, key: Key) -> str:
         return time.strftime(PERIODS[key.period], time.gmtime(self._clock()))
 
 
-def _check_room(key: Key, budget: float, spent: float, held: float, usd: float) -> None:
+def _refusal(lease: Lease, spent: float, held: float) -> Refusal | None:
+    key, budget, usd = lease.key, lease.budget, lease.usd
     if spent + held + usd <= budget + ROUNDING:
-        return
+        return None
     standing = f"Key {key.name!r} has spent ${spent:.4f} of its ${budget:g} for this {key.period} (UTC)"
     if spent + usd > budget + ROUNDING:
         # Not a 429, which SDKs and agents would keep retrying.
-        raise Refusal(402, "budget_exceeded", f"{standing}, and this call may cost ${usd:.4f}.")
+        return Refusal(402, "budget_exceeded", f"{standing}, and this call may cost ${usd:.4f}.")
     message = f"{standing}, and calls under way hold ${held:.4f}. Try again when they end."
-    raise Refusal(429, "budget_reserved", message, retry_after=5)
+    return Refusal(429, "budget_reserved", message, retry_after=5)

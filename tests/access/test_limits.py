@@ -1,10 +1,11 @@
 import asyncio
+from collections import Counter
 
 import pytest
 
 from proxy.access.budgets import LEASE_SECONDS
 from proxy.errors import Refusal
-from tests.support.access import outage
+from tests.support.access import outage, statements
 
 DAY = 86_400
 
@@ -51,6 +52,33 @@ async def test_eight_calls_at_once_against_a_budget_for_one_admit_one(access, re
     await replica.identify(headers, key_required=True)
     codes = await asyncio.gather(*(code(each.reserve(caller, 0.6)) for each in (access, replica) * 4))
     assert sorted(codes) == ["budget_reserved"] * 7 + ["ok"]
+
+
+async def test_calls_made_together_share_their_statements_and_keep_each_keys_limits(access, holder, database):
+    callers = [(await holder(name, rate=40, budget=budget))[0] for name, budget in (("a", 1), ("b", 100))]
+
+    async def call(caller):
+        await access.admit(caller, "m")
+        return await access.reserve(caller, 0.1)
+
+    with statements(database) as seen:
+        given = await asyncio.gather(*map(call, callers * 50), return_exceptions=True)
+        await asyncio.gather(*(each.settle(0.05) for each in given if not isinstance(each, Refusal)))
+    assert Counter(each.code for each in given if isinstance(each, Refusal)) == {
+        "rate_limited": 20,
+        "budget_reserved": 30,
+    }
+    assert [key.spent for key in await access.list_keys()] == pytest.approx([0.5, 2])
+    assert len(seen) < 30
+
+
+async def test_a_caller_that_leaves_while_reserving_holds_nothing_and_disturbs_nobody(access, holder):
+    caller, _ = await holder(budget=1)
+    leaving, staying = (asyncio.create_task(access.reserve(caller, 0.5)) for _ in range(2))
+    await asyncio.sleep(0)
+    leaving.cancel()
+    await staying
+    assert await code(access.reserve(caller, 0.5)) == "ok"
 
 
 async def test_settling_charges_the_real_cost_once(access, holder):
