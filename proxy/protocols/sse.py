@@ -63,9 +63,8 @@ def frame(data: bytes, event: str = "") -> bytes:
 
 def joined(frames: list[bytes]) -> bytes:
     """An empty frame is one that was left out."""
-    if len(frames) == 1 and frames[0]:
-        return frames[0] + b"\n\n"
-    return b"".join([frame + b"\n\n" for frame in frames if frame])
+    body = b"\n\n".join(filter(None, frames))
+    return body and body + b"\n\n"
 
 
 def is_whole(frame: bytes) -> bool:

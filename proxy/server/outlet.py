@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 
 from proxy.errors import Refusal
 from proxy.protocols import sse
@@ -120,9 +120,8 @@ class StreamOutlet:
         self._turn_to(attempt.reader)
         held = attempt.held
         if self._finish_tools is not None and not is_whole(attempt):  # an answer that no gate saw stays unseen
-            held = [event for event in held if event.kind is Kind.END or (event.kind is Kind.CLOSE and not event.text)][
-                -2:
-            ]
+            closing = [each for each in held if each.kind is Kind.END or (each.kind is Kind.CLOSE and not each.text)]
+            held = closing[-2:]
         await self._write(self._writer.close(attempt.reader, held, ornament), more=False)
 
     async def fail(self, refusal: Refusal) -> None:
@@ -136,26 +135,25 @@ class StreamOutlet:
     async def _pump(self, attempt: Attempt) -> None:
         reader, content, framer = attempt.reader, attempt.response.content, sse.Framer()
         valve, write, row = Valve(attempt, self._finish_tools, self._badged), self._writer.write, attempt.call.row
-        pacer, read_at = self._exchange.services.transport.pacer, 0.0
         self._turn_to(reader)
-        while not reader.done:
-            data = await content.readany()
-            read_at = pacer.after_read(attempt.response, read_at)
-            out = []
-            for frame in framer.feed(data) if data else _last_frames(framer):
-                event = reader.read(frame)
-                if valve.passes(event):
-                    out.append(write(event))
-                else:
-                    out += map(write, valve.push(event))
-                    _check_size(attempt)
-            if row.first_token_ms is None and (reader.last_text or reader.reply.calls or reader.reply.reasoning_chars):
-                attempt.call.saw_first_token()
-            if out:
-                await self._write(out)
-            if not data:
-                reader.end_of_input()
-                break
+        with self._exchange.services.transport.paced(attempt.response) as pacer:
+            while not reader.done:
+                data, out = await content.readany(), []
+                pacer.has_read()
+                for frame in framer.feed(data) if data else _last_frames(framer):
+                    event = reader.read(frame)
+                    if valve.passes(event):
+                        out.append(write(event))
+                    else:
+                        out += map(write, valve.push(event))
+                        _check_size(attempt)
+                if row.first_token_ms is None and _has_spoken(reader):
+                    attempt.call.saw_first_token()
+                if out:
+                    await self._write(out)
+                if not data:
+                    reader.end_of_input()
+                    break
 
     async def _collect(self, attempt: Attempt) -> None:
         framer = sse.Framer()
@@ -168,11 +166,11 @@ class StreamOutlet:
             self._writer.next_attempt()
         self._writing = reader
 
-    async def _write(self, frames: list[bytes], *, more: bool = True) -> None:
+    def _write(self, frames: list[bytes], *, more: bool = True) -> Awaitable[None]:
         body = reveal_surrogates(sse.joined(frames))
         if self._keeping_alive and body.find(b"data:") >= 0:
             self._said_at = time.monotonic()
-        await self._send({"type": "http.response.body", "body": body, "more_body": more})
+        return self._send({"type": "http.response.body", "body": body, "more_body": more})
 
     async def _keep_alive(self) -> None:
         seconds = self._exchange.settings.limits.keepalive_seconds
@@ -188,6 +186,10 @@ Outlet = WholeOutlet | StreamOutlet
 
 def is_whole(attempt: Attempt) -> bool:
     return attempt.reply.ending in (Ending.NORMAL, Ending.CUT)
+
+
+def _has_spoken(reader: Reader) -> bool:
+    return bool(reader.last_text or reader.reply.calls or reader.reply.reasoning_chars)
 
 
 def _last_frames(framer: sse.Framer) -> list[bytes]:

@@ -7,7 +7,7 @@ from yarl import URL
 
 from proxy.access import KeySpec
 from proxy.metering.spool import Spool
-from proxy.simulator import Fault
+from proxy.simulator import Fault, Say
 from tests.support.canned import in_front_of
 from tests.support.gateway import until
 from tests.support.talk import PATHS, events_of, every_protocol, request_body
@@ -49,6 +49,15 @@ async def test_an_unreachable_upstream_is_a_502_that_names_it(gateway):
 async def test_a_silent_upstream_is_a_504(gateway):
     gateway.sim.script(Fault(stall=5))
     assert (await gateway.post(CHAT, request_body("chat"))).status == 504
+
+
+@pytest.mark.settings({"limits.silence_seconds": 0.3})
+async def test_a_stream_may_outlast_the_limit_on_silence_but_not_fall_silent_for_it(gateway):
+    gateway.sim.script(Fault(say=Say("word " * 60), delay=0.05), Fault(stall=5, stall_after=2))
+    slow, silent = [await gateway.post(CHAT, request_body("chat", stream=True)) for _ in range(2)]
+    assert (await slow.read()).endswith(b"[DONE]\n\n")
+    assert (await gateway.rows())[0].latency_ms > 300
+    assert events_of(await silent.read())[-1]["error"]["code"] == "ETIMEDOUT"
 
 
 async def test_a_websocket_upgrade_gets_426(gateway):
