@@ -1,7 +1,9 @@
 """What every protocol offers, and the part of it that they share."""
 
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from msgspec import DecodeError, Raw, ValidationError
@@ -19,6 +21,7 @@ from proxy.settings.section import ProtocolName
 
 MAX_MODEL_NAME = 512
 LARGE_FIELDS = frozenset(("messages", "input", "tools", "functions", "system", "instructions", "prediction"))
+_MODEL_IN_ANOTHER_CASE = frozenset(map("".join, product(*zip("model", "MODEL", strict=True)))) - {"model"}
 TEXT_PARTS = ("text", "input_text", "output_text")
 
 
@@ -37,7 +40,7 @@ class Wire(ABC):
             try:
                 return self._parse(body, body)
             except DecodeError:
-                return self._parse(body, rawjson.hide_surrogates(body))
+                return self._parse(body, rawjson.hide_surrogates(body.removeprefix(BOM_UTF8)))
         except ValidationError:
             raise Refusal(400, "invalid_json", "The request body must be a JSON object.") from None
         except (DecodeError, UnicodeDecodeError) as error:
@@ -48,6 +51,7 @@ class Wire(ABC):
     def _parse(self, body: bytes, readable: bytes) -> Request:
         fields = split_object(readable)
         give_way(body)
+        check_model_field(fields)
         options = {name: decode(value) for name, value in fields.items() if name not in LARGE_FIELDS}
         items = self._items(fields.get(self.items_field))
         traits = self._traits(options, fields, items)
@@ -181,6 +185,12 @@ class Wire(ABC):
 
     @abstractmethod
     def writer(self, request: Request) -> Writer: ...
+
+
+def check_model_field(fields: Mapping[str, Raw]) -> None:
+    """Servers written in Go take a field's name in any case, which would let a model past a key's list."""
+    if not _MODEL_IN_ANOTHER_CASE.isdisjoint(fields):
+        raise Refusal(400, "invalid_model", "Spell the field `model` in lower case.")
 
 
 def offers(fields: Mapping[str, Raw], name: str) -> bool:

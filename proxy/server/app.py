@@ -35,6 +35,7 @@ class App:
     def __init__(self, services: Services, others: Starlette) -> None:
         self._services = services
         self._others = others.router
+        self._others.default = _not_found
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -94,6 +95,11 @@ class App:
             raise Refusal(400, "invalid_path", "The path may not hold a '..' segment.")
         if not self._services.ledger.writable:
             raise LedgerUnwritable
+
+
+async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
+    message = "No such path. The base URL ends in /v1 or /auto/v1 (for Anthropic's clients, without /v1). See /console."
+    raise Refusal(404, "not_found", message)
 
 
 @lru_cache(256)

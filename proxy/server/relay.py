@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from proxy.conversation.history import alias
 from proxy.conversation.view import Usage
 from proxy.errors import Refusal
 from proxy.protocols.rawjson import ODD_SHAPE, Json, count, decode, encode, split_object, word
+from proxy.protocols.wire import MAX_MODEL_NAME, check_model_field
 from proxy.server import dispatch
 from proxy.server.client import Client, ClientLeft
 from proxy.server.exchange import Exchange, Plan, sized
@@ -142,7 +144,8 @@ async def _merge_models(client: Client, meter: Meter, first: Upstream, headers: 
 
 def _model_in(body: bytes) -> str | None:
     with suppress(*_UNREADABLE):
-        return word({"model": decode(split_object(body)["model"])}, "model")[:512] or None
+        check_model_field(fields := split_object(body.removeprefix(BOM_UTF8)))
+        return word({"model": decode(fields["model"])}, "model")[:MAX_MODEL_NAME] or None
     return None
 
 

@@ -1,6 +1,7 @@
 """What is refused at the door, and in whose words."""
 
 import asyncio
+import json
 
 import pytest
 from yarl import URL
@@ -125,3 +126,19 @@ async def test_a_body_of_megabytes_arrives_whole_and_with_its_length(gateway):
     [sent] = upstream.requests
     assert upstream.bodies[0]["messages"][0]["content"] == "é" * 2**20
     assert (int(sent.headers["content-length"]), "transfer-encoding" in sent.headers) == (len(sent.state.body), False)
+
+
+async def test_a_base_url_without_v1_is_told_so(gateway):
+    response = await gateway.post("/chat/completions", request_body("chat"))
+    assert (response.status, "/v1" in (await response.json())["error"]["message"]) == (404, True)
+
+
+async def test_a_body_saved_with_a_byte_order_mark_is_read(gateway):
+    response = await gateway.post(CHAT, json.dumps(request_body("chat")).encode("utf-8-sig"))
+    assert (response.status, response.headers["x-effortgate-reason"]) == (200, "score")
+
+
+@pytest.mark.parametrize("path", [CHAT, "/v1/embeddings"])
+async def test_a_second_model_cannot_hide_in_another_case(gateway, path):
+    response = await gateway.post(path, request_body("chat", Model="dear"))
+    assert (response.status, gateway.sim.requests) == (400, [])
