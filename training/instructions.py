@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from proxy.effort.scorers.reading import read, sentence_terms, split_sentences
-from training.corpus import LOW, Row, written
+from proxy.effort.scorers.reading import sentence_terms, split_sentences
+from training.corpus import LOW, LOW_BY_INSTRUCTION, Row, written
 
-NEITHER, ROUTINE, DEMANDING = range(3)
+NEITHER, ROUTINE, DEMANDING, NOT_DEMANDING = range(4)
 VARIANTS = 8
+PLAINLY_EASY = ("self-instruct", "clinc150", "chatterbot", "crosswoz")
 _OBJECT = re.compile(
     r"\b(this|the following)( text| article| passage)?\b|\bthe (text|passage)\b|这段(话|文字)?|这篇文章"
 )
@@ -48,32 +49,50 @@ _CHINESE = (
 class Sentence:
     terms: set[str]
     kind: int
-    source: str
+    fold: int
     weight: float
 
 
 def sentences(rows: Sequence[Row]) -> list[Sentence]:
-    """No sentence of a hard prompt is a routine instruction, which gives the model its counter-examples."""
-    found = [*_instructions(), *_parts("material", 1), *_parts("framing", 4)]
-    for row in rows:
-        if row.tier != LOW:
-            candidates = read(row.prompt).sentences or [sentence_terms(row.prompt)]
-            found += [Sentence(terms, NEITHER, row.source, 1.5 if row.own else 0.4) for terms in candidates]
-    return list({(frozenset(sentence.terms), sentence.source): sentence for sentence in found}.values())
+    asks = written("parts/instructions")
+    routine = {_opening(ask.prompt) for ask in asks if ask.tier == LOW}
+    demanding = {_opening(ask.prompt) for ask in asks} - routine
+    found = [*_instructions(asks), *_parts("material", 2), *_parts("framing", 4)]
+    found += [sentence for row in rows for sentence in _of_prompt(row, demanding)]
+    first = {(frozenset(sentence.terms), sentence.fold): sentence for sentence in reversed(found)}
+    return list(first.values())
 
 
-def _instructions() -> Iterator[Sentence]:
+def _opening(text: str) -> str:
+    return text.split(" ")[0].lower() if text.isascii() else text[:2]
+
+
+def _of_prompt(row: Row, demanding: set[str]) -> Iterator[Sentence]:
+    """No sentence of a hard prompt is a routine instruction, and none inside an abstract is an instruction at all."""
+    parts, weight = split_sentences(row.prompt), 1.5 if row.own else 0.4
+    if row.source in LOW_BY_INSTRUCTION:
+        yield from (Sentence(sentence_terms(text), NEITHER, row.fold, weight) for text in parts[1:-1][:4])
+    elif row.tier != LOW:
+        for text in parts[:3] + parts[3:][-2:]:
+            yield Sentence(
+                sentence_terms(text), DEMANDING if _opening(text) in demanding else NEITHER, row.fold, weight
+            )
+    elif row.own or row.source in PLAINLY_EASY:
+        yield from (Sentence(sentence_terms(text), NOT_DEMANDING, row.fold, weight) for text in parts[:3])
+
+
+def _instructions(asks: Sequence[Row]) -> Iterator[Sentence]:
     chance = random.Random(2)
-    for row in written("parts/instructions"):
+    for row in asks:
         plain = max(split_sentences(row.prompt), key=len)
         openings, objects, endings = _ENGLISH if plain.isascii() else _CHINESE
         kind = ROUTINE if row.tier == LOW else DEMANDING
-        yield Sentence(sentence_terms(plain), kind, row.source, 3)
+        yield Sentence(sentence_terms(plain), kind, row.fold, 3)
         for _ in range(VARIANTS):
             text = chance.choice(openings) + _OBJECT.sub(chance.choice(objects), plain, 1) + chance.choice(endings)
-            yield Sentence(sentence_terms(text), kind, row.source, 1)
+            yield Sentence(sentence_terms(text), kind, row.fold, 1)
 
 
 def _parts(name: str, weight: float) -> Iterator[Sentence]:
     for row in written(f"parts/{name}"):
-        yield from (Sentence(sentence_terms(text), NEITHER, row.source, weight) for text in split_sentences(row.prompt))
+        yield from (Sentence(sentence_terms(text), NEITHER, row.fold, weight) for text in split_sentences(row.prompt))

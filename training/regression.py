@@ -41,18 +41,22 @@ class Design:
     def fit(self, targets: NDArray[np.floating], weights: NDArray[np.floating], freedom: float) -> Head:
         """Rows of weight nought are left out. `freedom` is the inverse of the L2 penalty."""
         kept = weights > 0
-        solution = _solve(self.terms[kept], self.dense[kept], targets[kept], weights[kept], freedom)
-        own, by_meaning, shape, bias = np.split(
-            solution, np.cumsum([self.terms.shape[1], DIMENSIONS, self.shape_scale.size])
-        )
-        terms = own + self.vocabulary.vectors @ by_meaning
+        sparse = self.terms[kept]
+        seen = np.flatnonzero(sparse.getnnz(0))
+        solution = _solve(sparse[:, seen], self.dense[kept], targets[kept], weights[kept], freedom)
+        own, by_meaning, shape, bias = np.split(solution, np.cumsum([seen.size, DIMENSIONS, self.shape_scale.size]))
+        terms = self.vocabulary.vectors @ by_meaning.astype(np.float32)
+        terms[seen] += own
         step = float(np.abs(terms).max()) / (ZERO - 1)
         rounded = (np.round(terms / step) + ZERO).astype(np.uint8)
         return Head(rounded.tobytes(), step, (shape * self.shape_scale).tolist(), float(bias[0]))
 
     def log_odds(self, head: Head) -> NDArray[np.float64]:
-        terms = (np.frombuffer(head.terms, np.uint8).astype(float) - ZERO) * head.step
-        return self.terms @ terms + self.shape @ np.array(head.shape) + head.bias
+        return self.terms @ term_weights(head) + self.shape @ np.array(head.shape) + head.bias
+
+
+def term_weights(head: Head) -> NDArray[np.float64]:
+    return (np.frombuffer(head.terms, np.uint8).astype(float) - ZERO) * head.step
 
 
 def _solve(

@@ -43,7 +43,7 @@ def _words(prompts: Sequence[str]) -> list[str]:
     seen: Counter[str] = Counter()
     for prompt in prompts:
         seen.update({*re.findall(r"\\?[a-z]{1,24}", prompt.lower()), *re.findall(f"(?=({_CHINESE}{{2}}))", prompt)})
-    return sorted(english | chinese | {word for word, count in seen.items() if count > 2}, key=lambda w: (len(w), w))
+    return sorted(english | chinese | {word for word, count in seen.items() if count > 1}, key=lambda w: (len(w), w))
 
 
 def _encode(words: Sequence[str]) -> Matrix:

@@ -8,7 +8,7 @@ instruction with no demanding one beside it makes the request easy, however hard
 from functools import cache
 from importlib.resources import files
 from math import tanh
-from operator import mul, sub
+from operator import itemgetter, mul, sub
 
 from msgspec import Struct, msgpack
 
@@ -19,6 +19,10 @@ WEIGHTS = files(__package__) / "weights.msgpack"
 ZERO = 128  # the byte that stands for a weight of nought
 NOTABLE = 0.25  # log-odds that a trait must add to be given as a reason
 SURE = 0.6  # below this chance for its likeliest tier, an estimate is unsure
+# Under-thinking is the worse error, so low needs odds of five to three.
+HARD_FROM = 3 / 8
+EXPERT_FROM = 0.5
+DEMAND = 4  # log-odds of "hard" that a demanding instruction adds
 
 
 class Head(Struct):
@@ -28,33 +32,28 @@ class Head(Struct):
     bias: float
 
     def weigh(self, rows: list[int]) -> float:
-        return (sum(map(self.terms.__getitem__, rows)) - ZERO * len(rows)) * self.step
+        # Row 0 weighs nought. Picking it twice makes the result a tuple, however few the rows.
+        return float(sum(itemgetter(0, 0, *rows)(self.terms)) - ZERO * (len(rows) + 2)) * self.step
 
 
 class Weights(Struct):
-    vocabulary: list[str]
+    vocabulary: list[str]  # starts with "", which no text holds
     usual_shape: list[float]
     hard: Head
     expert: Head
     routine: Head
     demanding: Head
-    high_from: float  # the chance of "more than easy" at which the tier becomes high
-    max_from: float  # the chance of "expert" at which it becomes max
 
 
 class Estimate(Struct):
     hard: float  # the chance that the tier is high or max
-    expert: float  # the chance that it is max
+    sure: bool
     score: Score
-
-    @property
-    def sure(self) -> bool:
-        return max(1 - self.hard, self.hard - self.expert, self.expert) >= SURE
 
 
 def content_scale(terms: set[str]) -> float:
-    """Terms are averaged: each word decides much in a short request, and little in a long one."""
-    return 4 / (len(terms) + 2)
+    """Each word decides much in a short request, and little in a long one."""
+    return float(2 * (len(terms) + 2) ** -0.75)
 
 
 def sentence_scale(terms: set[str]) -> float:
@@ -68,61 +67,51 @@ def chance(log_odds: float) -> float:
 class LocalModel:
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
-        self._row = dict(zip(weights.vocabulary, range(len(weights.vocabulary)), strict=True))
+        self._row = dict(zip(weights.vocabulary, range(len(weights.vocabulary)), strict=True)).get
 
     def estimate(self, text: str) -> Estimate:
         return self.judge(read(text))
 
     def judge(self, reading: Reading) -> Estimate:
         weights = self._weights
-        rows, scale = self._rows(reading.terms), content_scale(reading.terms)
-        unusual = list(map(sub, reading.shape, weights.usual_shape))
+        rows, scale = [*filter(None, map(self._row, reading.terms))], content_scale(reading.terms)
+        unusual = [*map(sub, reading.shape, weights.usual_shape)]
         wording = weights.hard.weigh(rows) * scale
-        shape = list(map(mul, unusual, weights.hard.shape))
-        expert_wording = weights.expert.weigh(rows) * scale
-        routine = self.routine(reading)
+        shape = [*map(mul, unusual, weights.hard.shape)]
+        routine, demanding = self._instructions(reading.sentences) if reading.sentences else (0, 0)
+        wording += DEMAND * demanding
         hard = chance(weights.hard.bias + wording + sum(shape)) * (1 - routine)
-        expert = hard * chance(weights.expert.bias + expert_wording + sum(map(mul, unusual, weights.expert.shape)))
-        value = self._value(hard, expert)
-        if value < HIGH_FROM and routine > 0.5:
-            reasons = ["a routine instruction about pasted material"]
+        # Each tier's chances are stretched over its own part of the scale.
+        if hard < HARD_FROM:
+            value, likeliest = int(HIGH_FROM * hard / HARD_FROM), 1 - hard
+            reasons = ["a routine instruction about pasted material"] if routine > 0.5 else _reasons(wording, shape, -1)
         else:
-            reasons = _reasons(value, wording, shape)
-        if value >= MAX_FROM:
-            reasons.insert(0, "resembles competition or expert work")
-        return Estimate(hard, expert, Score(value, tier_of(value), "local", reasons or ["no clear sign"]))
+            head, reasons = weights.expert, _reasons(wording, shape, 1)
+            expert = hard * chance(head.bias + head.weigh(rows) * scale + sum(map(mul, unusual, head.shape)))
+            likeliest = max(hard - expert, expert)
+            if expert < EXPERT_FROM:
+                value = HIGH_FROM + round((MAX_FROM - 1 - HIGH_FROM) * (hard - HARD_FROM) / (1 - HARD_FROM))
+            else:
+                value = MAX_FROM + round((100 - MAX_FROM) * (expert - EXPERT_FROM) / (1 - EXPERT_FROM))
+                reasons.insert(0, "resembles competition or expert work")
+        return Estimate(hard, likeliest >= SURE, Score(value, tier_of(value), "local", reasons or ["no clear sign"]))
 
-    def routine(self, reading: Reading) -> float:
-        """The chance that the prompt is a routine instruction with its material."""
-        if not reading.sentences:
-            return 0
-        sentences = [(self._rows(terms), sentence_scale(terms)) for terms in reading.sentences]
-        routine, demanding = (
-            chance(head.bias + max(head.weigh(rows) * scale for rows, scale in sentences))
-            for head in (self._weights.routine, self._weights.demanding)
-        )
-        return routine * (1 - demanding)
+    def _instructions(self, sentences: list[set[str]]) -> tuple[float, float]:
+        """The chances that the prompt holds only a routine instruction, and that it holds a demanding one."""
+        found = [([*filter(None, map(self._row, terms))], sentence_scale(terms)) for terms in sentences]
 
-    def _rows(self, terms: set[str]) -> list[int]:
-        return [row for row in map(self._row.get, terms) if row is not None]
+        def of_any(head: Head) -> float:
+            return chance(head.bias + max([head.weigh(rows) * scale for rows, scale in found]))
 
-    def _value(self, hard: float, expert: float) -> int:
-        """Stretches the chances so that the learned thresholds fall on the scale's own."""
-        high_from, max_from = self._weights.high_from, self._weights.max_from
-        if hard < high_from:
-            return int(HIGH_FROM * hard / high_from)
-        if expert < max_from:
-            return HIGH_FROM + round((MAX_FROM - 1 - HIGH_FROM) * (hard - high_from) / (1 - high_from))
-        return MAX_FROM + round((100 - MAX_FROM) * (expert - max_from) / (1 - max_from))
+        demanding = of_any(self._weights.demanding)
+        return of_any(self._weights.routine) * (1 - demanding), demanding
 
 
-def _reasons(value: int, wording: float, shape: list[float]) -> list[str]:
-    """The traits that pushed towards the tier, strongest first."""
-    traits = [(sum(shape[part]), easy, hard) for part, easy, hard in TRAITS]
-    traits.append((wording, "everyday wording", "wording of multi-step work"))
-    if value < HIGH_FROM:
-        return [easy for push, easy, _ in sorted(traits) if push < -NOTABLE]
-    return [hard for push, _, hard in sorted(traits, reverse=True) if push > NOTABLE]
+def _reasons(wording: float, shape: list[float], direction: int) -> list[str]:
+    """The traits that pushed the chance of "hard" up (1) or down (-1), strongest first."""
+    pushes = [(sum(shape[part]) * direction, phrases) for part, phrases in TRAITS]
+    pushes.append((wording * direction, ("everyday wording", "wording of multi-step work")))
+    return [phrases[direction > 0] for push, phrases in sorted(pushes, reverse=True) if push > NOTABLE]
 
 
 @cache
