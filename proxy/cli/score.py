@@ -8,6 +8,7 @@ import sys
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
+from json import dumps, loads
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -94,7 +95,7 @@ async def _scorer(config: Path | None) -> AsyncIterator[Scorer]:
 def _json_line(row: _Row, found: Score) -> str:
     named = {} if row.id is msgspec.UNSET else {"id": row.id}
     fields = {"score": found.value, "tier": found.tier, "scorer": found.scorer, "reasons": found.reasons}
-    return msgspec.json.encode(named | fields).decode()
+    return dumps(named | fields)
 
 
 def _description(found: Score) -> str:
@@ -115,13 +116,13 @@ def _given(text: str | None) -> str:
 
 
 def _read_rows(path: Path) -> Iterator[_Row]:
-    decoder, number = msgspec.json.Decoder(_Row), 0
+    number = 0
     try:
         with _opened(path) as lines:
             while line := lines.readline(MAX_PROMPT + 1):
                 number += 1
                 if line := _bounded(line).removeprefix(codecs.BOM_UTF8).strip():
-                    yield decoder.decode(line.decode())
+                    yield msgspec.convert(loads(line.decode()), _Row)  # `loads` takes half an emoji, and NaN
     except (OSError, EOFError, zlib.error) as error:
         raise Refusal(400, "invalid_file", f"Cannot read {path}: {error}") from None
     except (ValueError, RecursionError) as error:

@@ -5,6 +5,7 @@ a page does. Sizes are in UTF-8 bytes, in which English and Chinese say about as
 """
 
 import re
+from itertools import islice
 from math import log1p
 from operator import add
 from unicodedata import normalize
@@ -16,7 +17,7 @@ LONG = 2000  # beyond this, length says no more
 TERSE = 40  # added to every length, so that among short prompts the words decide: "find the leak" is not easy
 SENTENCE = 140
 SHORT_LINE = 240
-OUTER_SENTENCES = 3  # at each end
+OUTER_SENTENCES, OUTER_LINES = 3, 8  # at each end
 PASTED_FROM = 120  # anything shorter has little room for an instruction and material
 
 # A Chinese character is a token, so pairs of tokens cover most Chinese words.
@@ -85,7 +86,7 @@ def _outer_sentences(window: str) -> list[str]:
 
 def _inwards(lines: list[str], direction: int) -> list[str]:
     found: list[str] = []
-    for line in filter(None, lines):
+    for line in islice(filter(None, lines), OUTER_LINES):
         sentences = _split(line)[::direction]
         if len(line.encode()) > SHORT_LINE:
             return found or sentences[:1]
