@@ -12,7 +12,8 @@ from proxy.protocols.reply import Ending
 from proxy.server import dispatch
 from proxy.server.attempt import Attempt
 from proxy.server.continuity import taste_domain
-from proxy.server.exchange import Exchange, sized
+from proxy.server.exchange import Exchange, Plan, sized
+from proxy.server.meter import LedgerUnwritable
 from proxy.server.models import judge_model
 from proxy.server.outlet import Outlet, is_whole
 from proxy.server.planning import plan_next_round
@@ -66,14 +67,23 @@ class StopGate:
             return None
         plan = plan_next_round(exchange, draft, exchange.wire.feedback(draft.reply, feedback))
         self._round += 1
+        if not (again := await self._ask_again(draft, plan)):
+            self.verdict.why += "; the model could not be asked again"
+            return None
+        draft.call.row.kind = "draft"
+        try:
+            draft.call.record()
+        except LedgerUnwritable:
+            again.response.close()
+            raise
+        return again
+
+    async def _ask_again(self, draft: Attempt, plan: Plan) -> Attempt | None:
         with suppress(Refusal):
-            again = await dispatch.send(exchange, plan, [draft.upstream], self._round)
+            again = await dispatch.send(self._exchange, plan, [draft.upstream], self._round)
             if again.response.status < 300 and again.streamed == draft.streamed:
-                draft.call.row.kind = "draft"
-                draft.call.record()
                 return again
             again.response.close()
-        self.verdict.why += "; the model could not be asked again"
         return None
 
     def _may_run(self) -> bool:

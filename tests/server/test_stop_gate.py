@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import openai
 import pytest
 
 from proxy.simulator import Fault, Say, ToolCall
@@ -224,3 +225,18 @@ async def test_work_whose_start_was_compacted_away_is_never_accepted(gateway):
     )
     assert done.summary["verdict"] == "unverified"
     assert "compaction" in done.summary["verdict_reason"]
+
+
+async def test_a_draft_whose_row_cannot_be_written_is_not_delivered_in_the_answers_place(gateway, monkeypatch):
+    append = gateway.services.ledger.append
+
+    def full_for_drafts(row):
+        append(row)
+        if row.kind == "draft":
+            raise OSError
+
+    monkeypatch.setattr(gateway.services.ledger, "append", full_for_drafts)
+    gateway.sim.judge_script("T", "A")
+    with pytest.raises(openai.APIError, match="ledger cannot be written"):
+        await Talk(gateway, "chat").work(Say("Draft."), Say("Done."))
+    assert [row.kind for row in await gateway.rows()].count("draft") == 1
