@@ -174,7 +174,9 @@ async def test_a_rejected_rule_leaves_force_and_its_revisions_stay(gateway, admi
     await scenes.proposal(gateway, ("snake", "snake"))
     form = (await admin.get("/taste")).forms["/console/taste"]
     page = await admin.post("/taste", form | {"disposition": "reject", "reason": "Too vague."})
-    assert re.search("2 for, 0 against.*ann voted for snake.*rejected it.*Too vague.*First wording.*superseded", page.text)
+    assert re.search(
+        "2 for, 0 against.*ann voted for snake.*rejected it.*Too vague.*First wording.*superseded", page.text
+    )
     assert (await gateway.services.taste.rules(ADMIN)).rules == []
 
 
