@@ -9,6 +9,7 @@ import string
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from proxy.effort.scorers import Score, score_locally
@@ -43,16 +44,16 @@ def microseconds(scorer: Callable[[str], Score], text: str, calls: int) -> float
 
 
 def time_file(path: Path) -> None:
-    """Each prompt is scored once, so its words are not in the processor's cache."""
+    """At first sight, a prompt's words are not in the processor's cache."""
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         texts = [json.loads(line)["prompt"] for line in lines]
     one_line = [text for text in texts if len(text) <= 120 and "\n" not in text]
     for name, part in (("one-line prompts", one_line), ("prompts", texts)):
-        times = [
-            timeit.timeit(lambda text=text: score_locally(text), timer=time.process_time, number=1) for text in part
-        ]
-        cuts = statistics.quantiles(times, n=100)
-        print(f"{len(part):,} {name}: median {cuts[49] * 1e6:.0f} µs, 99th percentile {cuts[98] * 1e6:.0f} µs")
+        runs = [timeit.repeat(partial(score_locally, text), timer=time.process_time, number=1) for text in part]
+        for when, times in (("at first sight", [run[0] for run in runs]), ("best of five", list(map(min, runs)))):
+            cuts = [cut * 1e6 for cut in statistics.quantiles(times, n=100)]
+            spread = f"median {cuts[49]:.0f}, 99th percentile {cuts[98]:.0f}, most {max(times) * 1e6:.0f}"
+            print(f"{len(part):,} {name}, {when}: {spread} µs")
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS, help="; ".join(map(": ".join, COMMANDS.items())))
     parser.add_argument("data", type=Path, help="the folder with tiers.jsonl.gz and outcomes.jsonl.gz")
     parser.add_argument("--agent-runs", type=Path, help="for test: recorded runs, whose tasks should not be low")
-    parser.add_argument("--plot", type=Path, default=Path("docs/scorer-outcomes.svg"), help="for outcomes")
+    parser.add_argument("--plot", type=Path, default=Path("docs/images/scorer-outcomes.svg"), help="for outcomes")
     options = parser.parse_args()
     if options.command == "validate":
         validation.leave_sources_out(trainer(options.data))

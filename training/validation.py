@@ -18,6 +18,8 @@ from training.fit import Trainer, Vector
 
 KEPT_LOW = 0.6  # a scorer with no threshold of its own gets the one that keeps this share of low
 LONG = 800  # characters
+# mini-swe-agent's template around a task, which would make any task look hard
+TASK_OPENING, TASK_CLOSING = "Please solve this issue: ", "You can execute bash commands"
 HEADER = "\n| | Rows | AUROC | Low kept low | High sent to low | Max sent to low |\n|---|---|---|---|---|---|"
 
 Mask = NDArray[np.bool_]
@@ -64,7 +66,8 @@ def held_out(agent_runs: Path | None) -> None:
     _print_shipped("all", rows)
     if agent_runs:
         tasks = {run["task_name"]: run["trajectory"]["steps"][0]["message"] for run in read_lines(agent_runs)}
-        _print_shipped("agents' tasks", [Row(task, HIGH, "agent-runs", 0) for task in tasks.values()])
+        bare = (task.removeprefix(TASK_OPENING).partition(TASK_CLOSING)[0] for task in tasks.values())
+        _print_shipped("agents' tasks", [Row(task, HIGH, "agent-runs", 0) for task in bare])
 
 
 def _unseen_estimates(trainer: Trainer) -> tuple[Vector, Vector, Mask]:

@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
-from json import dumps, loads
+from json import JSONDecodeError, dumps, loads
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -127,7 +127,8 @@ def _read_rows(path: Path) -> Iterator[_Row]:
         raise Refusal(400, "invalid_file", f"Cannot read {path}: {error}") from None
     except (ValueError, RecursionError) as error:
         expected = 'Expected UTF-8 JSON Lines, each like {"prompt": "text"}.'
-        raise Refusal(400, "invalid_file", f"{path}, line {number}: {error}. {expected}") from None
+        cause = f"{error.msg} at column {error.colno}" if isinstance(error, JSONDecodeError) else error
+        raise Refusal(400, "invalid_file", f"{path}, line {number}: {cause}. {expected}") from None
 
 
 def _opened(path: Path) -> IO[bytes] | gzip.GzipFile:
