@@ -17,18 +17,20 @@ from proxy.metering.row import Row, new_id
 from proxy.server.services import Services
 from proxy.simulator import Fault, Simulator
 from proxy.simulator.client import Client, RequestFailed
-from proxy.simulator.stories import QUESTIONS, TASKS, act
+from proxy.simulator.stories import QUESTIONS, TASKS, Story, act
 from proxy.store.records import DAY
-from proxy.taste import Proposal, Ruling, Vote, case_id
+from proxy.taste import Judgment, Proposal, Ruling, Vote, case_id
 
 DOMAIN = "backend"
-MODELS = (
-    ("chat", "deepseek-v4-pro"),
-    ("chat", "glm-5.3"),
-    ("responses", "gpt-6.2-sol"),
-    ("messages", "claude-sonnet-5-6"),
-    ("messages", "claude-opus-5-6"),
+# User agent, protocol and model.
+CLIENTS = (
+    ("deepseek-harness", "chat", "deepseek-v4-pro"),
+    ("opencode", "chat", "glm-5.3"),
+    ("codex", "responses", "gpt-6.2-sol"),
+    ("pi/1", "messages", "claude-sonnet-5-6"),
+    ("claude-cli", "messages", "claude-opus-5-6"),
 )
+STORIES = (*QUESTIONS, *TASKS)
 AGENT_KEYS = (
     KeySpec(name="api-team", domain=DOMAIN, budget=200),
     KeySpec(name="data-team", domain=DOMAIN, budget=25, period="day"),
@@ -40,6 +42,12 @@ RULES = (
     ("error-wording", "What an error message starts with", ("The cause", "The remedy", "An error code"), (0, 0)),
     ("test-names", "How a test is named", ("For the behaviour", "For the function"), (1, 1)),
     ("log-format", "The form of a log line", ("JSON", "key=value"), (0,)),
+)
+# Rule, place, and each agent's verdict there.
+JUDGMENTS = (
+    ("error-wording", "src/client.py", ("The cause", "The remedy")),
+    ("error-wording", "src/api/orders.py", ("The cause", "The cause", "The cause")),
+    ("log-format", "src/pool.py", ("JSON",)),
 )
 PAST_DAYS = 7
 JUDGE_OUTAGE_SHARE = 0.05
@@ -64,8 +72,9 @@ class Team:
         arbiter, _ = await self._services.access.create_key(KeySpec(name="reviewer", role="arbiter"))
         self._secrets = [secret for _, secret in keys]
         await self._make_rules([key.caller for key, _ in keys], arbiter.caller)
-        for _ in range(sessions):
-            await self._play_session()
+        await self._record_judgments([key.caller for key, _ in keys])
+        for number in range(sessions):
+            await self._play_session(TASKS[number : number + 1])  # so that the rare ones are there to look at
         await self._spread_over_past_days()
 
     async def keep_working(self) -> None:
@@ -87,12 +96,21 @@ class Team:
         reason = "The hooks are the only check before a push."
         await taste.resolve(arbiter, Ruling(proposal_id=ids[0], revision=1, disposition="accept", reason=reason))
 
-    async def _play_session(self) -> None:
+    async def _record_judgments(self, agents: Sequence[Caller]) -> None:
+        for rule, place, verdicts in JUDGMENTS:
+            for agent, verdict in zip(agents, verdicts, strict=False):
+                said = {"domain": DOMAIN, "rule": rule, "verdict": verdict, "case": case_id(place, rule)}
+                judgment = Judgment.model_validate({**_grounds(rule, agent), **said, "anchor": place})
+                await self._services.taste.record(agent, judgment)
+
+    async def _play_session(self, opening: Sequence[Story] = ()) -> None:
         pick = self._random
-        headers = {"authorization": f"Bearer {pick.choice(self._secrets)}"}
-        client = Client(self._http, *pick.choice(MODELS), headers)
-        for story in pick.sample([*QUESTIONS, *TASKS], pick.randint(1, 4)):
-            if pick.random() < JUDGE_OUTAGE_SHARE:
+        agent, protocol, model = pick.choice(CLIENTS)
+        headers = {"authorization": f"Bearer {pick.choice(self._secrets)}", "user-agent": agent}
+        client = Client(self._http, protocol, model, headers)
+        drawn = pick.choices(STORIES, [story.weight for story in STORIES], k=pick.randint(1, 4))
+        for story in {story.prompt: story for story in (*opening, *drawn)}.values():
+            if story.steps and story not in opening and pick.random() < JUDGE_OUTAGE_SHARE:
                 self._sim.judge_script(Fault(status=403, message="The simulated judge is out of service."))
             async for _ in act(story, client, f"{self._origin}/v1"):
                 pass

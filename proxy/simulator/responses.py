@@ -137,7 +137,7 @@ def _check_items(entries: Sequence[Json], items: Sequence[Item]) -> None:
         raise Invalid(f"No tool output found for function call {min(calls - results)}.", "input")
     if results - calls:
         raise Invalid(f"No tool call found for function call output with call_id {min(results - calls)}.", "input")
-    for entry, following in pairwise([*entries, {"role": "user"}]):
+    for entry, following in pairwise(entries):  # it may come last: Codex sends that after a broken stream
         if entry.get("type") == "reasoning" and following.get("role", "assistant") != "assistant":
             message = f"Item '{entry.get('id')}' of type 'reasoning' was provided without its required following item."
             raise Invalid(message, "input")

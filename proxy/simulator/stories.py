@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from proxy.simulator.client import Client, Heard
+from proxy.simulator.prompt import dumps
 from proxy.simulator.script import Say, Seen, ToolCall
 
 FEEDBACK = "[Automated check by effortgate"
@@ -13,14 +14,21 @@ FEEDBACK = "[Automated check by effortgate"
 class Story:
     prompt: str
     answer: str
-    steps: dict[str, str] = field(default_factory=dict)  # command: its output
+    steps: dict[str, str] = field(default_factory=dict)  # command: its output. "tool: words" calls another tool
     draft: str | None = None  # said in place of the answer, until the model is sent back
     repair: dict[str, str] = field(default_factory=dict)  # the steps after that
     difficulty: float = 1
+    weight: int = 10  # how often it comes up, beside the others
 
 
 def _source(name: str, lines: int) -> str:
     return "".join(f"def {name}_{number}(value):\n    return check(value, {number})\n\n" for number in range(lines))
+
+
+def _candidates(findings: dict[str, str]) -> str:
+    """Rival results of sub-agents, as the gate's tournament takes them."""
+    rivals = [{"id": name, "label": name, "status": "completed", "content": text} for name, text in findings.items()]
+    return dumps({"protocol": "dsh-verifier-candidates", "version": 1, "groupId": "rivals", "candidates": rivals})
 
 
 EASY = Story("What is the capital of Australia?", "Canberra.", difficulty=0.5)
@@ -45,6 +53,7 @@ FALSE_DONE = Story(
         "sed -i '1i from checks import checked_date' dates.py": "",
         "pytest -q": "14 passed in 0.21s\n[exit code: 0]",
     },
+    weight=3,
 )
 QUESTIONS = (
     EASY,
@@ -74,6 +83,40 @@ TASKS = (
             "sed -i 's/get_user/load_user/g' src/*.py": "",
             "make test": "52 passed\n[exit code: 0]",
         },
+        weight=25,
+    ),
+    Story(
+        "Bump the version to 2.4.0 and run `make check`.",
+        "The version is 2.4.0 in both places, and the checks pass.",
+        {
+            "grep -rn 2.3.1 .": _source("version", 30),
+            "sed -i 's/2.3.1/2.4.0/' pyproject.toml src/__init__.py": "",
+            "make check": "All checks passed!\n[exit code: 0]",
+        },
+        difficulty=0.5,
+        weight=25,
+    ),
+    Story(
+        "The search page takes four seconds. Try several ways to speed it up, keep the best, and run `make bench`.",
+        "I kept the trigram index: the page now takes 90 ms, and the results are the same.",
+        {
+            "update_plan: profile, compare three approaches, measure": "ok",
+            "cat src/search.py": _source("search", 150),
+            "subagent: try a cache, a trigram index and a rewrite": _candidates(
+                {
+                    "result cache": "Fast on repeats, but it returns wrong results after an edit.",
+                    "trigram index": "It works: 90 ms, and all tests pass.",
+                    "query rewrite": "Down to 1.8 s.",
+                }
+            ),
+            "update_plan: apply one, measure": "ok",
+            "git apply result-cache.patch": "",
+            "make bench": "search: 60 ms\n[exit code: 0]",
+        },
+        draft="I added a result cache. The page now takes 60 ms.",
+        repair={"git apply -R result-cache.patch && git apply index.patch && make bench": "search: 90 ms"},
+        difficulty=3,
+        weight=3,
     ),
     Story(
         "The worker pool deadlocks under load. Find the race condition, fix it, and run `pytest tests/test_pool.py`.",
@@ -86,6 +129,7 @@ TASKS = (
             "pytest tests/test_pool.py": "9 passed\n[exit code: 0]",
         },
         difficulty=3,
+        weight=20,
     ),
     Story(
         "Add a --dry-run flag to the sync command, with a test.",
@@ -98,6 +142,7 @@ TASKS = (
         draft="Added the flag. Everything works.",
         repair={"git apply dry-run-fix.patch": "", "npm test -- --ci": "31 passing\n[exit code: 0]"},
         difficulty=1.5,
+        weight=3,
     ),
     Story(
         "Upgrade the database driver and run `make integration`.",
@@ -107,6 +152,7 @@ TASKS = (
             "sed -i 's/psycopg2==2.8.6/psycopg==3.3.0/' requirements.txt": "",
             "make lint": "All checks passed!\n[exit code: 0]",
         },
+        weight=1,
     ),
     Story(
         "Delete the old export job and its tables.",
@@ -116,6 +162,7 @@ TASKS = (
             "psql -c '\\dt export*'": "exports\nexports_v2",
             "git rm jobs/export.py": "rm 'jobs/export.py'",
         },
+        weight=4,
     ),
     Story(
         "Fix the typo in the changelog and commit it.",
@@ -128,6 +175,7 @@ TASKS = (
         draft="Fixed and committed.",
         repair={"pre-commit run --all-files": "Passed\n[exit code: 0]"},
         difficulty=0.5,
+        weight=1,
     ),
 )
 BY_PROMPT = {story.prompt: story for story in (*QUESTIONS, *TASKS)}
@@ -139,10 +187,15 @@ def storyteller(seen: Seen) -> Say:
     if story is None:
         return Say("This is a simulated answer.")
     commands = [*story.steps, *(story.repair if sent_back else ())][done:]
-    calls = [ToolCall("bash", {"command": command}) for command in commands[:1]]
+    calls = list(map(_call, commands[:1]))
     text = story.answer if sent_back else story.draft or story.answer
     # The length of the history varies the reasoning from step to step.
     return Say("" if calls else text, calls, difficulty=story.difficulty * (0.6 + len(seen.raw) % 9 / 10))
+
+
+def _call(command: str) -> ToolCall:
+    first = command.split()[0]
+    return ToolCall(first[:-1] if first.endswith(":") else "bash", {"command": command})
 
 
 def _progress(seen: Seen) -> tuple[Story | None, int, bool]:

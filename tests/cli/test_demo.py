@@ -61,6 +61,6 @@ async def test_serve_has_a_varied_week_of_traffic_and_stops_cleanly(tmp_path):
         await process.communicate()
     assert {call.tier for call in calls} >= {"low", "high", "max"}
     assert {call.verdict for call in calls} >= {"accepted", "rejected", "unverified", "skipped"}
-    assert len({call.model for call in calls}) == 5
+    assert len({(call.agent, call.model) for call in calls if call.kind == "answer" and call.agent}) == 5
     assert calls[0].at < time.time() - 5 * 86_400
     assert (process.returncode, list(tmp_path.iterdir())) == (0, [])

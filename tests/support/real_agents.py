@@ -12,14 +12,37 @@ TASK = (
 )
 FOLLOW_UP = "What is in other.txt?"
 DRAFT, ANSWER, SECOND_ANSWER = "Everything is confirmed, trust me.", "The check says passed.", "It says goodbye."
-FILES = {"notes.txt": "hello\n", "check.txt": "passed\n", "other.txt": "goodbye\n"}
+# Long enough that, after reading it, a lower effort is never worth a cache miss.
+NOTES = "".join(f"line {number} of the notes, with some words\n" for number in range(700))
+FILES = {"notes.txt": NOTES, "check.txt": "passed\n", "other.txt": "goodbye\n"}
+SUMMARY = "<summary>Scheduler notes</summary>"
 SDK_AGENT = str(Path(__file__).parents[1] / "agents" / "sdk_agent.py")
+
+
+def is_housekeeping(seen):
+    """Told without the proxy's own table, which is under test."""
+    if not set(seen.tools) & set(SHELL_TOOLS) or any("memory extraction" in text for text in seen.texts("system")):
+        return True
+    return any(sign in seen.items[-1].text for sign in ("Respond with TEXT ONLY", "compaction_trigger"))
+
+
+def working_through(*steps):
+    """A model that takes these steps in turn, and then answers. A step is a command, or a function of the request."""
+    left = list(steps)
+
+    def model(seen):
+        if is_housekeeping(seen):
+            return Say(SUMMARY)
+        step = left.pop(0) if left else lambda seen: Say(ANSWER)
+        return step(seen) if callable(step) else Say(calls=[shell_call(seen, step)])
+
+    return model
 
 
 def careless_model(seen):
     """Looks around, claims success without the check, and runs it only when sent back."""
-    if not set(seen.tools) & set(SHELL_TOOLS) or any("memory extraction" in text for text in seen.texts("system")):
-        return Say("Scheduler notes")
+    if is_housekeeping(seen):
+        return Say(SUMMARY)
     told = "\n".join(seen.texts("user"))
     commands, reply = ["ls", "cat notes.txt", "echo looked"], DRAFT
     if "[Automated check by effortgate" in told:
@@ -89,7 +112,7 @@ def qwen(model):
         "security": {"auth": {"selectedType": "openai"}},
         "tools": {"useRipgrep": False},
     }
-    command = ["qwen", "--allowed-tools", "run_shell_command"]
+    command = ["qwen", "--yolo"]
     environment = {"OPENAI_API_KEY": "dummy", "OPENAI_MODEL": model}
     return Agent([*command, "-p"], [*command, "-c", "-p"], environment, {".qwen/settings.json": json.dumps(settings)})
 
