@@ -142,7 +142,9 @@ def _method(savings: Savings) -> str:
 
 
 def _shadow(savings: Savings) -> str | None:
-    return savings.shadow and f"Shadow mode: routing would have saved {_range(savings.shadow)}, before cache misses."
+    if savings.shadow is None:
+        return None
+    return f"Shadow mode: routing would have saved {_range(savings.shadow)}, before cache misses."
 
 
 def _control(control: Comparison | None) -> str | None:
