@@ -39,9 +39,8 @@ async def ask(base_url: str, model: str, stream: bool, **request: object) -> tup
             return reply.choices[0].message.content, reply.model_extra.get("effortgate", {})
         chunks = [chunk async for chunk in reply]
     notes = [chunk.model_extra["effortgate"] for chunk in chunks if "effortgate" in chunk.model_extra]
-    return "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices), notes[
-        -1
-    ] if notes else {}
+    text = "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices)
+    return text, notes[-1] if notes else {}
 
 
 async def check(upstream: str, proxy: str, model: str, stream: bool) -> dict[str, bool]:

@@ -71,9 +71,9 @@ class Arm:
     verdicts: Callable[[Run], str] = lambda run: "A" if run.passed else "TA"
 
 
-def read_runs(path: Path, limit: int | None) -> Iterator[Run]:
+def read_runs(path: Path, every: int) -> Iterator[Run]:
     with gzip.open(path, "rt") as lines:
-        for row in map(json.loads, islice(lines, limit)):
+        for row in map(json.loads, islice(lines, 0, None, every)):
             first, *rest = row["trajectory"]["steps"]
             # At high effort the simulated model reasons as much as the recorded one did.
             reasoning = row["trajectory"]["final_metrics"]["extra"]["total_reasoning_tokens"]
@@ -242,12 +242,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenario", choices=scenarios)
     parser.add_argument("runs", type=Path)
-    parser.add_argument("--limit", type=int, help="replay only the first runs")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="replay only every Nth run")
     parser.add_argument("--postgres", help="a server on which to create a database, for `replicas`")
     options = parser.parse_args()
     if options.scenario == "replicas" and not options.postgres:
         parser.error("replicas needs --postgres")
-    conclude(asyncio.run(scenarios[options.scenario](list(read_runs(options.runs, options.limit)), options)))
+    conclude(asyncio.run(scenarios[options.scenario](list(read_runs(options.runs, options.every)), options)))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ async def test_serve_has_a_varied_week_of_traffic_and_stops_cleanly(tmp_path):
         origin = await anext(line.split()[-1].decode() async for line in process.stdout if b"Model API" in line)
         async with aiohttp.ClientSession() as http:
             answer = await http.post(origin.replace("/v1", "/api/tools/taste_queue"), json={})
-            assert len((await answer.json())["arbitrate"]) == 1
+            assert [each["kind"] for each in (await answer.json())["arbitrate"]] == ["revision", "case"]
         database = Database(Settings(data_dir=next(tmp_path.iterdir())))
         calls = database.run(lambda connection: list(reports.all_calls(connection, reports.Scope())))
         database.close()
