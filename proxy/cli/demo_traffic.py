@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -130,7 +130,7 @@ class Team:
         await ledger.flush()
 
 
-def _grounds(rule_id: str, caller: Caller) -> Mapping[str, str]:
+def _grounds(rule_id: str, caller: Caller) -> dict[str, str]:
     place = f"{caller.name}/CONTRIBUTING.md"
     reason = "Most of this repository does so already."
     return {"case": case_id(place, rule_id), "anchor": place, "reason": reason, "model": "simulated"}
