@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count, cycle
 from typing import NamedTuple
 
 import aiohttp
@@ -50,7 +51,7 @@ JUDGMENTS = (
     ("log-format", "src/pool.py", ("JSON",)),
 )
 PAST_DAYS = 7
-JUDGE_OUTAGE_SHARE = 0.05
+JUDGE_FAILS_EVERY = 20  # tasks
 PAUSE_SECONDS = 4
 
 
@@ -66,6 +67,8 @@ class Team:
         self._services, self._sim, self._http, self._origin = stage
         self._random = random.Random(1)
         self._secrets: list[str] = []
+        self._tasks_played = count()
+        self._clients = cycle(CLIENTS)
 
     async def make_history(self, sessions: int) -> None:
         keys = [await self._services.access.create_key(spec) for spec in AGENT_KEYS]
@@ -105,12 +108,12 @@ class Team:
 
     async def _play_session(self, opening: Sequence[Story] = ()) -> None:
         pick = self._random
-        agent, protocol, model = pick.choice(CLIENTS)
+        agent, protocol, model = next(self._clients)
         headers = {"authorization": f"Bearer {pick.choice(self._secrets)}", "user-agent": agent}
         client = Client(self._http, protocol, model, headers)
         drawn = pick.choices(STORIES, [story.weight for story in STORIES], k=pick.randint(1, 4))
         for story in {story.prompt: story for story in (*opening, *drawn)}.values():
-            if story.steps and story not in opening and pick.random() < JUDGE_OUTAGE_SHARE:
+            if story.steps and story not in opening and next(self._tasks_played) % JUDGE_FAILS_EVERY == 0:
                 self._sim.judge_script(Fault(status=403, message="The simulated judge is out of service."))
             async for _ in act(story, client, f"{self._origin}/v1"):
                 pass
