@@ -8,7 +8,8 @@ EXTERNAL := $(BIN)/pytest -q -m external
 OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 PEERS := smg==1.13.0 nemo-switchyard==0.3.0 'litellm[proxy]==1.108.22'
 
-.PHONY: demo test lint test-postgres test-console test-monitoring test-deploy test-agents chaos fuzz bench bench-peers
+.PHONY: demo test lint test-postgres test-console test-monitoring test-deploy test-taste test-agents
+.PHONY: chaos fuzz bench bench-peers
 
 demo: .venv/.product
 	$(BIN)/effortgate demo
@@ -38,6 +39,9 @@ test-monitoring: .venv/.dev .venv/.monitoring
 
 test-deploy: .venv/.dev .cache/k8s .cache/tiktoken
 	PATH="$(CURDIR)/.cache/k8s/bin:$$PATH" TIKTOKEN_CACHE_DIR=.cache/tiktoken $(EXTERNAL) tests/deploy
+
+test-taste: .venv/.dev
+	$(EXTERNAL) tests/taste
 
 test-agents: .venv/.dev .cache/agents/.installed
 	sh tests/agents/run.sh $(BIN)/python .cache/agents -q

@@ -15,8 +15,8 @@ class Step(Struct):
     messages: list[Message]
 
 
-def encode_step(previous: str, messages: Sequence[Message]) -> bytes:
-    return msgpack.encode(Step(previous, [_redacted(message) for message in messages]))
+def encode_step(previous: str, messages: Sequence[Message], patterns: Sequence[str]) -> bytes:
+    return msgpack.encode(Step(previous, [_redacted(message, patterns) for message in messages]))
 
 
 def keep_step(records: Records, step: bytes, session: str, days: int) -> str:
@@ -34,12 +34,12 @@ async def kept_messages(records: Records, key: str) -> list[Message]:
     return [message for step in reversed(steps) for message in step.messages]
 
 
-def _redacted(message: Message) -> Message:
+def _redacted(message: Message, patterns: Sequence[str]) -> Message:
     return Message(
         message.role,
-        [redact(text) for text in message.texts],
-        [Call(call.id, call.name, redact(call.arguments)) for call in message.calls],
-        [Result(result.call_id, redact(result.text), result.is_error) for result in message.results],
+        [redact(text, patterns) for text in message.texts],
+        [Call(call.id, call.name, redact(call.arguments, patterns)) for call in message.calls],
+        [Result(result.call_id, redact(result.text, patterns), result.is_error) for result in message.results],
         message.images,
         is_summary=message.is_summary,
     )

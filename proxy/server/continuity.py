@@ -162,7 +162,9 @@ async def _keep_evidence(exchange: Exchange, shown: Sequence[Message]) -> str:
     if gate_off or not traits.tools or (line and not traits.continues):
         return ""
     previous = line.evidence if line else ""
-    step = await exchange.off_loop(lambda: kept.encode_step(previous, [*exchange.history.messages(), *shown]))
+    step = await exchange.off_loop(
+        lambda: kept.encode_step(previous, [*exchange.history.messages(), *shown], verifier.redact_patterns)
+    )
     return kept.keep_step(
         exchange.services.records, step, exchange.meter.session, exchange.settings.retention.text_days
     )

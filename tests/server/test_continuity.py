@@ -2,7 +2,7 @@
 
 import aiohttp
 import pytest
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
 from proxy.conversation.transcript import shown_texts
 from proxy.errors import StoreUnavailable
@@ -206,3 +206,11 @@ async def test_a_task_keeps_its_tier_and_its_turn_across_compaction(gateway):
     await talk.say(EASY)
     rows = [(row.turn, row.step, row.tier, row.reason) for row in await gateway.rows() if row.kind == "answer"]
     assert rows[1:] == [(2, 1, "max", "score"), (2, 2, "max", "kept"), (3, 1, "low", "score")]
+
+
+@pytest.mark.settings({"verifier.redact_patterns": ["ACME-[0-9]+"]})
+async def test_the_gates_copy_of_a_history_that_the_provider_keeps_is_redacted(gateway):
+    await Talk(gateway, "responses", store=True).say("Close ticket ACME-4711.")
+    await gateway.services.records.flush()
+    stored = b"".join(await gateway.services.database.read(lambda db: db.scalars(select(records.c.value)).all()))
+    assert (b"Close ticket" in stored, b"ACME-4711" in stored) == (True, False)
