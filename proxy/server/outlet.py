@@ -12,6 +12,7 @@ from proxy.protocols.stream import Kind, Reader
 from proxy.server.attempt import Attempt
 from proxy.server.client import Headers
 from proxy.server.exchange import Exchange
+from proxy.server.silence import Silence
 from proxy.server.transport import BROKEN, MAX_REPLY, Unreachable, read_whole, relayed_headers
 from proxy.server.valve import Valve
 
@@ -136,10 +137,10 @@ class StreamOutlet:
         reader, content, framer = attempt.reader, attempt.response.content, sse.Framer()
         valve, write, row = Valve(attempt, self._finish_tools, self._badged), self._writer.write, attempt.call.row
         self._turn_to(reader)
-        with self._exchange.services.transport.paced(attempt.response) as pacer:
+        with Silence(attempt.response, self._exchange.settings.limits.silence_seconds) as silence:
             while not reader.done:
                 data, out = await content.readany(), []
-                pacer.has_read()
+                silence.heard_at = time.monotonic()
                 for frame in framer.feed(data) if data else _last_frames(framer):
                     event = reader.read(frame)
                     if valve.passes(event):

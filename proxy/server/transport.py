@@ -14,7 +14,6 @@ from aiohttp.http import HttpProcessingError
 from proxy.errors import Refusal, SettingsError
 from proxy.protocols.rawjson import LARGE
 from proxy.server.client import Headers
-from proxy.server.pacer import Beat, Pacer
 from proxy.server.upstreams import HOP_BY_HOP, Upstream
 from proxy.settings.root import LimitsSettings
 
@@ -56,7 +55,6 @@ class Transport:
             cookie_jar=aiohttp.DummyCookieJar(),  # or one caller's cookies would go out with another's requests
             max_field_size=65_536,
         )
-        self._beat, self._silence_seconds = Beat(), limits.silence_seconds
         self._draining: set[asyncio.Task[None]] = set()
 
     async def send(
@@ -80,9 +78,6 @@ class Transport:
             raise Unreachable(upstream, error) from None
         except ValueError:
             raise Refusal(400, "invalid_header", "A header holds a character that HTTP does not allow.") from None
-
-    def paced(self, response: ClientResponse) -> Pacer:
-        return Pacer(response, self._beat, self._silence_seconds)
 
     def release(self, response: ClientResponse) -> None:
         """After a stream's last event. Its last bytes may still be due, and the connection is worth the wait."""
