@@ -8,6 +8,7 @@ call, a judge's gets a pass, and any other gets 200 words. Request headers chang
 
 import asyncio
 import json
+import socket
 import sys
 import time
 from functools import cache
@@ -66,6 +67,7 @@ class Upstream(asyncio.Protocol):
             self.transport.write(reply(self.protocol, canned.VERDICT))
         elif b'"stream":true' in ends or b'"stream": true' in ends:
             self.transport.write(STREAM_HEAD)
+            self.began = time.monotonic()
             self.drip(frames(self.protocol, words, call_id), 0, int(self.headers.get(b"x-gap-ms", 5)) / 1000)
         else:
             self.transport.write(reply(self.protocol, "Reading on." if call_id else canned.WORD * words, call_id))
@@ -73,17 +75,22 @@ class Upstream(asyncio.Protocol):
     def drip(self, stream: list[bytes], index: int, gap: float) -> None:
         if self.transport.is_closing():
             return
-        frame, last = stream[index], index == len(stream) - 1
-        if b"x-stamp" in self.headers:
-            frame = frame.replace(b'"word "', b'"@%.6f "' % time.monotonic())
-        self.transport.write(b"%x\r\n%s\r\n%s" % (len(frame), frame, b"0\r\n\r\n" * last))
-        if not last:
-            asyncio.get_running_loop().call_later(gap, self.drip, stream, index + 1, gap)
+        frame, end, wait = stream[index], index + 1, gap
+        if b"x-stamp" in self.headers:  # such a stream keeps its rate, however late this process gets its turn
+            now = time.monotonic()
+            end = max(end, int((now - self.began) / gap) + 1)
+            frame = b"".join(stream[index:end]).replace(b'"word "', b'"@%.6f "' % now)
+            wait = self.began + end * gap - now
+        self.transport.write(b"%x\r\n%s\r\n%s" % (len(frame), frame, b"0\r\n\r\n" * (end >= len(stream))))
+        if end < len(stream):
+            asyncio.get_running_loop().call_later(wait, self.drip, stream, end, gap)
 
 
 async def main() -> None:
-    server = await asyncio.get_running_loop().create_server(Upstream, "127.0.0.1", int(sys.argv[1]), backlog=4096)
-    await server.serve_forever()
+    bound = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+    for _ in range(16):  # each takes one connection a turn of the loop
+        await asyncio.get_running_loop().create_server(Upstream, sock=bound.dup(), backlog=4096)
+    await asyncio.Event().wait()
 
 
 if __name__ == "__main__":

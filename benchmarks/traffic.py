@@ -25,7 +25,9 @@ import uvloop
 from gateways import KEY, cpu_seconds, effortgate, upstream
 from proxies import EFFORTGATE
 
-MODELS = {"chat": "gpt-5", "responses": "gpt-6.2-sol", "messages": "claude-opus-5-6"}
+MODELS = {"chat": "gpt-5", "responses": "gpt-5", "messages": "claude-sonnet-5"}
+MARKER_MODELS = {"chat": "openai/gpt-6.2-sol", "responses": "gpt-6.2-sol", "messages": "claude-opus-5-6"}
+MARKERS_ON_CHAT = {"UPSTREAMS__DEFAULT__PROVIDER": "openrouter"}
 PROMPTS = ("thanks, what is the capital of Peru?", "Prove that every planar graph is five-colourable. Be rigorous.")
 CONVERSATIONS = 16
 
@@ -40,16 +42,19 @@ class Case:
     stream: bool = False
     compressed: bool = False
     keyed: bool = False
+    markers: bool = False
     headers: dict[str, str] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
 
 
 def cases(postgres: str | None) -> list[Case]:
+    badged = {"x-effortgate-badge": "on", "x-words": "40"}
     shared = {"DATABASE_URL": postgres} if postgres else {}
     return [
         Case("small", 150, afresh=True),
         Case("small, 200 chunks", 3, afresh=True, stream=True),
         Case("agent (230 KB)", 60, steps=50),
+        Case("agent, with a marker spliced in", 60, steps=50, markers=True, settings=MARKERS_ON_CHAT),
         Case("agent, ten times the bytes", 20, steps=50, lines=750),
         Case("agent, ten times the messages and bytes", 20, steps=500),
         Case("agent, never seen before", 20, steps=50, afresh=True),
@@ -58,7 +63,8 @@ def cases(postgres: str | None) -> list[Case]:
         Case("agent, gzip", 30, steps=50, compressed=True),
         Case("agent, key with rate and budget", 60, steps=50, keyed=True),
         Case("agent, two workers", 60, steps=50, settings={"WORKERS": "2"}),
-        Case("chat of 100 turns with badges and markers", 100, headers={"x-effortgate-badge": "on", "x-words": "40"}),
+        Case("chat of 100 turns with badges", 100, headers=badged),
+        Case("the same, with a marker at each turn", 100, markers=True, headers=badged, settings=MARKERS_ON_CHAT),
         *[
             Case("agent, PostgreSQL", 60, steps=50, settings=shared),
             Case("agent, PostgreSQL, key with rate and budget", 60, steps=50, keyed=True, settings=shared),
@@ -76,7 +82,7 @@ class Conversation:
 
     def body(self) -> bytes:
         case, protocol = self._case, self._protocol
-        options = {"model": MODELS[protocol], "stream": case.stream}
+        options = {"model": (MARKER_MODELS if case.markers else MODELS)[protocol], "stream": case.stream}
         options |= {"responses": {"store": False}, "messages": {"max_tokens": 32000}}.get(protocol, {})
         options |= {"tools": [canned.bash_tool(protocol)]} if case.steps else {}
         history = b",".join(self._items)

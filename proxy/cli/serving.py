@@ -25,6 +25,8 @@ from proxy.settings import Settings, Sources
 
 UNREADY_SECONDS = 1  # after SIGTERM, /readyz answers 503 for this long before the port closes
 OBJECTS_PER_COLLECTION = 10_000  # the default of 700 keeps walking the requests that are under way
+GIL_SECONDS = 0.0005  # the loop waits this long for a busy thread after each of its system calls
+LISTENERS = 16  # libuv accepts one connection a listener at each turn, and a busy loop makes only 15 turns a second
 NO_KEYS = (
     "Beyond loopback every request needs an effortgate key, and there is none yet. Make one with "
     "`effortgate keys create NAME --role admin`, or supply one in EFFORTGATE_ADMIN_KEY (from a Kubernetes Secret, say)."
@@ -36,6 +38,7 @@ def run_server(sources: Sources) -> None:
     configure_logs(settings.log_level)
     _allow_many_files()
     sockets = [bind(settings.host, port) for port in (settings.port, settings.metrics_port) if port is not None]
+    sockets += [sockets[0].dup() for _ in range(LISTENERS - 1)]
     worker = Worker(sources, _origin(settings, sockets[0]), announces=settings.workers == 1)
     config = server_config(
         worker,
@@ -105,6 +108,7 @@ class Worker:
             if self._announces:
                 await _announce(services, self.origin)
             asyncio.get_running_loop().call_later(0.05, services.load_prices)
+            sys.setswitchinterval(GIL_SECONDS)
             gc.set_threshold(OBJECTS_PER_COLLECTION)
             gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
             yield

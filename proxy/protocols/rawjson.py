@@ -1,15 +1,14 @@
 """Edits JSON without decoding the parts that stay."""
 
 import re
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import DecodeError, Raw, ValidationError, json
 
 Json = dict[str, Any]
 Bytes = bytes | Raw
-LARGE = 2**20  # bytes; work on more goes to a thread, so that other streams keep flowing
+Encode = Callable[[object], bytes]
 DELETE: Any = object()
 # What reading a value of an unexpected shape raises. Such a value is the other side's to refuse, so it passes unread.
 ODD_SHAPE = (DecodeError, TypeError, AttributeError, LookupError)
@@ -24,12 +23,6 @@ _HIDDEN_MARK = "\ufdd0".encode()  # a noncharacter, set aside by Unicode for a p
 _HIDDEN = re.compile(_HIDDEN_MARK + rb"(?=[dD][89a-fA-F]\w\w)")
 
 
-def give_way(handled: Bytes) -> None:
-    """Between calls on a large body. Each holds the GIL throughout, and a stream's chunk needs it several times."""
-    if len(handled) > LARGE:
-        time.sleep(0.001)
-
-
 def raw(value: object) -> Raw:
     return Raw(encode(value))
 
@@ -38,7 +31,7 @@ def is_string(value: Raw) -> bool:
     return memoryview(value)[0] == ord('"')
 
 
-def edited(source: Bytes | dict[str, Raw], changes: Mapping[str, Any]) -> bytes:
+def edited(source: Bytes | dict[str, Raw], changes: Mapping[str, Any], encode: Encode = encode) -> bytes:
     """An object with some of its fields set, or removed by DELETE."""
     fields: Json = {**(source if isinstance(source, dict) else split_object(source)), **changes}
     for name, value in changes.items():

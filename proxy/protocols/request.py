@@ -5,7 +5,10 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from proxy.protocols.rawjson import Json, edited, give_way, reveal_surrogates
+from proxy.protocols.large import LARGE, encode_in_pieces
+from proxy.protocols.rawjson import Json, edited, encode, reveal_surrogates
+
+WRITTEN_AT_ONCE = 4 * LARGE  # writing only copies, so it can take more than reading before streams notice
 
 
 class Traits(Struct, kw_only=True):
@@ -47,6 +50,5 @@ class Request(Struct):
             changes = {**changes, self.items_field: items}
         if not changes:
             return self.body
-        body = edited(self.fields, changes)
-        give_way(body)
+        body = edited(self.fields, changes, encode_in_pieces if len(self.body) > WRITTEN_AT_ONCE else encode)
         return reveal_surrogates(body) if self.hides_surrogates or items is not self.items else body

@@ -12,7 +12,8 @@ from proxy.conversation.asking import Question, Token
 from proxy.conversation.view import Message
 from proxy.errors import Refusal
 from proxy.protocols import rawjson
-from proxy.protocols.rawjson import ODD_SHAPE, Json, decode, edited, give_way, raw, split_list, split_object
+from proxy.protocols.large import decode_in_pieces, give_way
+from proxy.protocols.rawjson import ODD_SHAPE, Json, decode, edited, raw, split_list, split_object
 from proxy.protocols.reply import Ornament, Reply
 from proxy.protocols.request import Request, Traits
 from proxy.protocols.stream import Reader, Writer
@@ -66,11 +67,8 @@ class Wire(ABC):
             return []
 
     def read(self, item: Raw) -> Message:
-        give_way(item)
         try:
-            decoded = decode(item)
-            give_way(item)
-            return self._read(decoded)
+            return self._read(decode_in_pieces(item))
         except ODD_SHAPE:
             return Message("system")
         except UnicodeDecodeError:

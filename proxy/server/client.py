@@ -11,7 +11,8 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 from proxy.errors import Refusal
-from proxy.protocols.rawjson import LARGE, encode
+from proxy.protocols.large import LARGE
+from proxy.protocols.rawjson import encode
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -16,7 +16,7 @@ from proxy.conversation.speech import Speech
 from proxy.conversation.task import Task
 from proxy.effort.policy import Situation, Wish
 from proxy.errors import Refusal
-from proxy.protocols.rawjson import LARGE
+from proxy.protocols.large import LARGE
 from proxy.protocols.request import Request
 from proxy.protocols.wire import Wire
 from proxy.server.client import Client

@@ -12,7 +12,7 @@ from aiohttp import ClientResponse
 from aiohttp.http import HttpProcessingError
 
 from proxy.errors import Refusal, SettingsError
-from proxy.protocols.rawjson import LARGE
+from proxy.protocols.large import LARGE
 from proxy.server.client import Headers
 from proxy.server.upstreams import HOP_BY_HOP, Upstream
 from proxy.settings.root import LimitsSettings
