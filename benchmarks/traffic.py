@@ -43,6 +43,7 @@ class Case:
     compressed: bool = False
     keyed: bool = False
     markers: bool = False
+    replicas: int = 1  # a conversation's requests go to each in turn
     headers: dict[str, str] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
 
@@ -67,6 +68,7 @@ def cases(postgres: str | None) -> list[Case]:
         Case("the same, with a marker at each turn", 100, markers=True, headers=badged, settings=MARKERS_ON_CHAT),
         *[
             Case("agent, PostgreSQL", 60, steps=50, settings=shared),
+            Case("agent, PostgreSQL, two replicas in turn", 60, steps=50, replicas=2, settings=shared),
             Case("agent, PostgreSQL, key with rate and budget", 60, steps=50, keyed=True, settings=shared),
         ]
         * bool(shared),
@@ -110,25 +112,30 @@ class Conversation:
         self._items += [json.dumps(item).encode() for item in items]
 
 
-async def cpu_ms(case: Case, protocol: str, process: psutil.Process, port: int, key: str) -> float:
+async def cpu_ms(case: Case, protocol: str, servers: list[tuple[psutil.Process, int]], key: str) -> float:
     headers = {"authorization": f"Bearer {key}", "content-type": "application/json", **case.headers}
     headers |= {"content-encoding": "gzip"} if case.compressed else {}
 
     async def play(conversation: Conversation, numbers: range) -> None:
         for number in numbers:
-            async with http.post(canned.PATHS[protocol], data=aiohttp.BytesPayload(conversation.body())) as response:
+            url = f"http://127.0.0.1:{servers[number % len(servers)][1]}{canned.PATHS[protocol]}"
+            async with http.post(url, data=aiohttp.BytesPayload(conversation.body())) as response:
                 reply = await response.read()
             if response.status != 200 or (b'"accepted"' in reply) != ("x-stop" in headers) or b'"total"' not in reply:
                 raise SystemExit(f"{case.name}, {protocol}: {response.status} {reply[-400:]!r}")
             conversation.hear(reply, number)
 
+    def spent() -> float:
+        return sum(cpu_seconds(process) for process, _ in servers)
+
     conversations = [Conversation(case, protocol) for _ in range(CONVERSATIONS)]
-    async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", headers=headers) as http:
-        await asyncio.gather(*(play(each, range(1)) for each in conversations))  # as if its earlier steps had passed
-        before = cpu_seconds(process)
-        await asyncio.gather(*(play(each, range(1, case.requests + 1)) for each in conversations))
+    async with aiohttp.ClientSession(headers=headers) as http:
+        warm = len(servers)  # as if its earlier steps had passed
+        await asyncio.gather(*(play(each, range(warm)) for each in conversations))
+        before = spent()
+        await asyncio.gather(*(play(each, range(warm, warm + case.requests)) for each in conversations))
     await asyncio.sleep(0.5)  # the ledger's batch counts too
-    return 1000 * (cpu_seconds(process) - before) / (CONVERSATIONS * case.requests)
+    return 1000 * (spent() - before) / (CONVERSATIONS * case.requests)
 
 
 def new_key(case: Case, port: int) -> str:
@@ -146,9 +153,10 @@ def main() -> None:
     print("| CPU ms per request | Chat | Responses | Messages |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), upstream() as up:
         for case in (case for case in cases(args.postgres) if args.only in case.name):
-            with effortgate(up, **case.settings) as (process, port):
-                key = new_key(case, port) if case.keyed else KEY
-                rounds = [[uvloop.run(cpu_ms(case, p, process, port, key)) for p in MODELS] for _ in range(args.rounds)]
+            with contextlib.ExitStack() as stack:
+                servers = [stack.enter_context(effortgate(up, **case.settings)) for _ in range(case.replicas)]
+                key = new_key(case, servers[0][1]) if case.keyed else KEY
+                rounds = [[uvloop.run(cpu_ms(case, p, servers, key)) for p in MODELS] for _ in range(args.rounds)]
             medians = (f"{statistics.median(column):.2f}" for column in zip(*rounds, strict=True))
             print(f"| {case.name} | {' | '.join(medians)} |", flush=True)
 

@@ -83,16 +83,14 @@ class Wire(ABC):
         return bytes(request.items[0]) if request.items and self.read(request.items[0]).role == "system" else b""
 
     def with_text(self, item: Raw, change: Callable[[str], str]) -> Raw:
-        content = split_object(item).get("content")
-        if content is None:
-            return item
-        if rawjson.is_string(content):
-            return Raw(edited(item, {"content": change(decode(content))}))
-        parts = split_list(content)
-        for index, part in enumerate(map(decode, parts)):
-            if rawjson.word(part, "type") in TEXT_PARTS and (text := rawjson.word(part, "text")) != change(text):
-                parts[index] = Raw(edited(parts[index], {"text": change(text)}))
-        return Raw(edited(item, {"content": parts}))
+        message = decode(item)
+        content = message.get("content")
+        if isinstance(content, str):
+            message["content"] = change(content)
+        for part in content if isinstance(content, list) else ():
+            if rawjson.word(part, "type") in TEXT_PARTS and (text := rawjson.word(part, "text")):
+                part["text"] = change(text)
+        return raw(message)
 
     def with_suffix(self, item: rawjson.Bytes, ornament: Ornament) -> Raw:
         """A message whose last text ends in the badge."""
