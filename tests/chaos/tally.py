@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tests.chaos.provider import OWNER, answer_text
 
 EXAMPLES = 5
-MEMORY_SLACK = 1.15  # caches are bounded, but a short run does not fill them
+# In the second half; the first still loads code and compiles statements that only a fault needs.
+SLACK = {"allocations": 1.01, "memory_mb": 1.15}
 OUR_MARKS = re.compile(r"(\n\n\[effortgate[^\]]*\])+\Z")
 SECRETS = re.compile(rb"sk-chaos-|eg-[0-9a-f]{20}|owner-\d+-")
 
@@ -89,5 +90,6 @@ class Tally:
         for name in ("tasks", "request_objects", "descriptors"):
             if last[name] > first[name]:
                 self.violation("not back to baseline", f"{name}: {first[name]} at first, {last[name]} at the end")
-        if last["memory_mb"] > middle["memory_mb"] * MEMORY_SLACK:
-            self.violation("not back to baseline", f"{middle['memory_mb']} MB half-way, {last['memory_mb']} at the end")
+        for name, slack in SLACK.items():
+            if last[name] > middle[name] * slack:
+                self.violation("not back to baseline", f"{name}: {middle[name]} half-way, {last[name]} at the end")

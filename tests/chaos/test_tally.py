@@ -12,7 +12,7 @@ STEP = SimpleNamespace(caller=3, number=7, words=1, wants_call=False)
 TEXT = answer_text(3, 7, 1)
 SUMMARY = {"total": {"calls": 1}, "verdict": "skipped"}
 ROW = ("request", "caller", "answer", "ok")
-IDLE = {"tasks": 9, "request_objects": 0, "descriptors": 18, "memory_mb": 100}
+IDLE = {"tasks": 9, "request_objects": 0, "descriptors": 18, "allocations": 1000, "memory_mb": 100}
 
 
 @pytest.mark.parametrize(
