@@ -5,6 +5,7 @@ import logging
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import anyio
 import msgspec
 from mcp import types
 from mcp.server import Server, ServerRequestContext
@@ -61,6 +62,8 @@ class McpServer:
             return _result(refusal.message, {"error": error}, is_error=True)
         finally:
             running.cancel()
+            with anyio.CancelScope(shield=True):  # a shutdown waits for requests, so this one outlasts its metering
+                await asyncio.wait([running])
         encoded = msgspec.json.encode(result)
         return _result(encoded.decode(), msgspec.json.decode(encoded))
 
