@@ -22,7 +22,7 @@ FOLDS = (
     "crosswoz math agent-entire-cli exercism own/chat-zh own/agent-talk own/agent-long",
     "nl2bash mmlu olympiadbench own/agent-zh own/coding own/shell",
     "self-instruct gaokao imo-bench swe-bench-verified own/science own/mixed own/reading",
-    "scitldr csl mbpp cmath arena-hard olymmath own/chat-en own/work",
+    "scitldr csl mbpp cmath arena-hard olymmath own/chat-en own/work own/builders",
 )
 FOLD_OF = {source: fold for fold, sources in enumerate(FOLDS) for source in sources.split()}
 # These are low because of their instruction. Their content would teach that science is easy.

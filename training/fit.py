@@ -12,12 +12,12 @@ from scipy.special import expit
 from proxy.effort.scorers.local import DEMAND, Head, Weights, content_scale, sentence_scale
 from proxy.effort.scorers.reading import read
 from training.corpus import FOLDS, HIGH, LOW, LOW_BY_INSTRUCTION, MAX, Row, chained, framed, pasted
-from training.instructions import DEMANDING, NOT_DEMANDING, ROUTINE, sentences
+from training.instructions import DEMANDING, ROUTINE, sentences
 from training.regression import Design, Vocabulary, term_weights
 from training.vectors import Matrix
 
 MIN_PROMPTS = 4  # that hold a term, unless it has a word vector
-HARD_FREEDOM, EXPERT_FREEDOM, SENTENCE_FREEDOM = 0.5, 1, 30
+HARD_FREEDOM, EXPERT_FREEDOM, ROUTINE_FREEDOM, DEMANDING_FREEDOM = 0.5, 1, 100, 15
 SHAPE_FREEDOM = 0.3
 OWN_WEIGHTS = (6, 10, 16)  # by tier: short, hard prompts are rare in the public rows
 MADE_WEIGHT = 1
@@ -96,8 +96,8 @@ class Trainer:
                 usual_shape=self._usual.tolist(),
                 hard=self.content.fit(HARDNESS[self.tiers], importance * TIER_WEIGHTS[self.tiers], HARD_FREEDOM),
                 expert=self.content.fit(self.tiers == MAX, importance * (self.tiers >= HIGH), EXPERT_FREEDOM),
-                routine=self._asking.fit(kinds == ROUTINE, emphasis * (kinds != NOT_DEMANDING), SENTENCE_FREEDOM),
-                demanding=self._asking.fit(kinds == DEMANDING, emphasis, SENTENCE_FREEDOM),
+                routine=self._asking.fit(kinds == ROUTINE, emphasis, ROUTINE_FREEDOM),
+                demanding=self._asking.fit(kinds == DEMANDING, emphasis, DEMANDING_FREEDOM),
             )
         return self._fitted[without]
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from proxy.effort.scorers.reading import sentence_terms, split_sentences
 from training.corpus import LOW, LOW_BY_INSTRUCTION, Row, written
 
-NEITHER, ROUTINE, DEMANDING, NOT_DEMANDING = range(4)
+NEITHER, ROUTINE, DEMANDING = range(3)
 VARIANTS = 8
-PLAINLY_EASY = ("self-instruct", "clinc150", "chatterbot", "crosswoz")
 _OBJECT = re.compile(
     r"\b(this|the following)( text| article| passage)?\b|\bthe (text|passage)\b|这段(话|文字)?|这篇文章"
 )
 _ENGLISH = (
-    ("", "", "", "Please ", "Can you ", "Could you please ", "Now ", "I need you to ", "Help me "),
+    ("", "", "", "Please ", "Can you ", "Could you please ", "Now ", "I need you to ", "Help me ", "Then ", "Also "),
     (
         "this",
         "it",
@@ -39,7 +38,7 @@ _ENGLISH = (
     ("", "", "", "", " for me", " please", " in a few sentences", ", thanks"),
 )
 _CHINESE = (
-    ("", "", "", "请", "帮我", "麻烦", "请把下面的内容", "上面这段，", "阅读下文，"),
+    ("", "", "", "请", "帮我", "麻烦", "请把下面的内容", "上面这段，", "阅读下文，", "然后", "再"),
     ("这段话", "下面的文字", "以下内容", "上面的文章", "这篇新闻", "下文", "上述材料", "这封邮件", "以下对话"),
     ("", "", "", "，谢谢", "这段内容", "下面这篇文章"),
 )
@@ -77,8 +76,6 @@ def _of_prompt(row: Row, demanding: set[str]) -> Iterator[Sentence]:
             yield Sentence(
                 sentence_terms(text), DEMANDING if _opening(text) in demanding else NEITHER, row.fold, weight
             )
-    elif row.own or row.source in PLAINLY_EASY:
-        yield from (Sentence(sentence_terms(text), NOT_DEMANDING, row.fold, weight) for text in parts[:3])
 
 
 def _instructions(asks: Sequence[Row]) -> Iterator[Sentence]:

@@ -20,6 +20,7 @@ ENGLISH_WORDS = "google-bert/bert-base-uncased"  # only its word list is used
 CACHE = Path(".cache/training")
 DIMENSIONS = 256
 BATCH = 256
+LENGTH = 0.6  # of a typical vector: the longer, the more a word's meaning counts beside its own weight
 _CHINESE = "[\u4e00-\u9fff]"
 
 Matrix = NDArray[np.float32]
@@ -31,7 +32,7 @@ def word_vectors(prompts: Sequence[str]) -> dict[str, Matrix]:
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         np.save(path, _evened(_encode(words)))
-    return dict(zip(words, np.load(path), strict=True))
+    return dict(zip(words, np.load(path) * LENGTH, strict=True))
 
 
 def _words(prompts: Sequence[str]) -> list[str]:
@@ -48,12 +49,12 @@ def _words(prompts: Sequence[str]) -> list[str]:
 
 def _encode(words: Sequence[str]) -> Matrix:
     tokenizer = AutoTokenizer.from_pretrained(ENCODER)
-    encoder = AutoModel.from_pretrained(ENCODER).eval().to(torch.bfloat16)
+    encoder = AutoModel.from_pretrained(ENCODER).eval()
     vectors = []
     for start in range(0, len(words), BATCH):
         batch = tokenizer(words[start : start + BATCH], padding=True, return_tensors="pt")
         with torch.inference_mode():
-            states = encoder(**batch).last_hidden_state.float()
+            states = encoder(**batch).last_hidden_state
         mask = batch["attention_mask"][..., None]
         vectors.append(((states * mask).sum(1) / mask.sum(1)).numpy())
     return np.concatenate(vectors)

@@ -19,9 +19,10 @@ WEIGHTS = files(__package__) / "weights.msgpack"
 ZERO = 128  # the byte that stands for a weight of nought
 NOTABLE = 0.25  # log-odds that a trait must add to be given as a reason
 SURE = 0.6  # below this chance for its likeliest tier, an estimate is unsure
-# Under-thinking is the worse error, so low needs odds of five to three.
-HARD_FROM = 3 / 8
+# Under-thinking is the worse error, so low needs odds of three to two.
+HARD_FROM = 0.4
 EXPERT_FROM = 0.5
+SURELY_HARD = 0.9  # max is dear, so it needs this chance of "hard" too
 DEMAND = 4  # log-odds of "hard" that a demanding instruction adds
 
 
@@ -89,7 +90,7 @@ class LocalModel:
             head, reasons = weights.expert, _reasons(wording, shape, 1)
             expert = hard * chance(head.bias + head.weigh(rows) * scale + sum(map(mul, unusual, head.shape)))
             likeliest = max(hard - expert, expert)
-            if expert < EXPERT_FROM:
+            if expert < EXPERT_FROM or hard < SURELY_HARD:
                 value = HIGH_FROM + round((MAX_FROM - 1 - HIGH_FROM) * (hard - HARD_FROM) / (1 - HARD_FROM))
             else:
                 value = MAX_FROM + round((100 - MAX_FROM) * (expert - EXPERT_FROM) / (1 - EXPERT_FROM))
