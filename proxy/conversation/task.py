@@ -23,6 +23,7 @@ class Task(Struct, omit_defaults=True, gc=False):
     tools: tuple[str, ...] = ()  # the first few that were called, in lower case
     consequential: bool = False
     longest_arguments: int = 0
+    latest_arguments: int = 0  # the longest in its last reply
     compacted: bool = False  # some of its steps are gone from the history
     recent_calls: tuple[int, ...] = ()
     recent_results: tuple[int, ...] = ()
@@ -48,8 +49,11 @@ class Task(Struct, omit_defaults=True, gc=False):
         for outline in outlines:
             was_replying, replying = replying, outline.role == "assistant"
             if replying:
-                task.step += not was_replying
-                calls += outline.calls
+                if not was_replying:
+                    task.step, task.latest_arguments = task.step + 1, 0
+                for call in outline.calls:
+                    calls.append(call)
+                    task.latest_arguments = max(task.latest_arguments, call.argument_chars)
             else:
                 results += outline.results
             if outline.speech is not silent:

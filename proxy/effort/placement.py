@@ -48,10 +48,9 @@ def place(situation: Situation, wanted: Wish, cache: Cache) -> Placement:
 
 
 def _by_marker(situation: Situation, wanted: Wish, held: Effort, level: str) -> bool:
-    usable = situation.ladder.takes_marker and situation.traits.markers_allowed
     # Once one of ours is in the history it overrides the field, so even the client's own choice needs another.
     thinking = {level, held.request_level}.isdisjoint(("", "none"))
-    return usable and thinking and bool(wanted.level or held.marked)
+    return situation.takes_marker and thinking and bool(wanted.level or held.marked)
 
 
 def _marked(held: Effort, wanted: Wish, level: str, cache: Cache) -> Placement:

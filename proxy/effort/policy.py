@@ -29,6 +29,7 @@ class Situation(Struct, kw_only=True):
     side_call: str | None = None
     new_task: bool = False
     their_marker: str | None = None  # the client's own last marker, which overrides its field
+    marks_in_tool_loop: bool = False  # on this API
 
     @property
     def named(self) -> str | None:
@@ -42,6 +43,10 @@ class Situation(Struct, kw_only=True):
             return self.named or ""
         default = self.ladder.family.default
         return "high" if default == "none" and self.traits.thinks else default
+
+    @property
+    def takes_marker(self) -> bool:
+        return self.ladder.takes_marker and self.traits.markers_allowed
 
     @property
     def asks(self) -> bool:
@@ -109,17 +114,20 @@ def _named(situation: Situation) -> Wish:
 
 def _automatic(situation: Situation, score: Score | None, rejected: bool) -> Wish:
     rung, reason = _rung(situation, score, rejected)
-    ladder, tier = situation.ladder, TIERS[min(rung, MAX_RUNG)]
+    now, settings = rung, situation.settings
+    if 0 < settings.tool_upgrade_chars < situation.task.latest_arguments and rung < TIERS.index(settings.ceiling):
+        now, reason = TIERS.index(settings.ceiling), "tool_upgrade"  # for this step alone
+    ladder, tier = situation.ladder, TIERS[min(now, MAX_RUNG)]
     invited = situation.asks or situation.always_automatic
     if not ladder.known and not (situation.asks or (invited and situation.named not in (None, "none"))):
         return Wish(reason="unknown_model", tier=tier, rung=rung)
     if not ladder.thinking or (situation.baseline == "none" and not invited):
         return Wish(reason="no_reasoning", tier=tier, rung=rung)
-    return Wish(reason=reason, tier=tier, rung=rung, level=ladder.level_at(rung), arm="live")
+    return Wish(reason=reason, tier=tier, rung=rung, level=ladder.level_at(now), arm="live")
 
 
 def _rung(situation: Situation, score: Score | None, rejected: bool) -> tuple[int, str]:
-    """Starts modest, and pays more only after a sign that it is needed. Within a task it never comes down."""
+    """The task's own tier. It starts modest, goes up after a sign that more is needed, and never comes down."""
     settings, task, held = situation.settings, situation.task, situation.held
     floor, ceiling = TIERS.index(settings.floor), TIERS.index(settings.ceiling)
     if held and held.rung is not None and not situation.new_task:
@@ -128,9 +136,10 @@ def _rung(situation: Situation, score: Score | None, rejected: bool) -> tuple[in
         rung, reason = TIERS.index(score.tier) if score else UNSURE_RUNG, "score"
     if rung < floor:
         rung, reason = floor, "floor"
+    comes_down_freely = situation.marks_in_tool_loop and situation.takes_marker  # so a large call raises one step only
     if rejected:
         rung, reason = min(rung + 1, TOP_RUNG), "rejected"
-    elif rung < MAX_RUNG and 0 < settings.tool_upgrade_chars < task.longest_arguments:
+    elif rung < MAX_RUNG and 0 < settings.tool_upgrade_chars < task.longest_arguments and not comes_down_freely:
         rung, reason = MAX_RUNG, "tool_upgrade"
     elif rung < MAX_RUNG and task.stalled:
         rung, reason = rung + 1, "stalled"

@@ -87,6 +87,7 @@ def _situation(exchange: Exchange, always_automatic: bool) -> Situation:
         side_call=exchange.side_call,
         new_task=exchange.new_task,
         their_marker=markers[-1] if markers else None,
+        marks_in_tool_loop=exchange.wire.marks_in_tool_loop,
     )
 
 

@@ -191,15 +191,29 @@ async def test_markers_change_effort_and_keep_the_cache(gateway, protocol, model
     gateway.assert_history_only_grew()
 
 
-@pytest.mark.parametrize(("protocol", "in_loop"), [("responses", "high"), ("messages", "low")])
-async def test_an_upgrade_in_a_tool_loop_waits_where_a_marker_would_do_nothing(gateway, protocol, in_loop):
-    talk = Talk(gateway, protocol)
+@pytest.mark.parametrize(
+    ("model", "levels"), [("gpt-6.2-sol", "low high low high low"), ("gpt-5.5", "low high high high high")]
+)
+async def test_a_large_call_raises_one_step_where_coming_down_costs_no_cache(gateway, model, levels):
+    talk = Talk(gateway, "responses", model=model)
+    gateway.sim.script(*(Say(calls=[bash(command)]) for command in ("x" * 3300, "ls", "y" * 3300, "pwd", "id")))
+    await talk.say(EASY)
+    for _ in range(4):
+        await talk.answer(BULK)
+        await gateway.restart()
+    assert efforts(gateway) == levels.split() == [row.effort for row in await gateway.rows()]
+    assert gateway.sim.bill.effort_misses <= (model == "gpt-5.5")
+    gateway.assert_history_only_grew()
+
+
+async def test_an_upgrade_in_a_tool_loop_waits_where_a_marker_would_do_nothing(gateway):
+    talk = Talk(gateway, "messages")
     gateway.sim.script(Say(calls=[bash("x" * 3300)]), Say("Shall I go on?"))
     await talk.say(EASY)
     heard = await talk.answer(BULK)
     await talk.say("yes")
-    assert efforts(gateway) == ["low", in_loop, "high"]
-    assert (heard.summary["effort"], heard.summary["reason"] == "deferred") == (in_loop, protocol == "messages")
+    assert efforts(gateway) == ["low", "low", "high"]
+    assert (heard.summary["effort"], heard.summary["reason"]) == ("low", "deferred")
     assert gateway.sim.bill.effort_misses == 0
 
 
