@@ -43,17 +43,15 @@ class Task(Struct, omit_defaults=True, gc=False):
         return structs.replace(self, recent_calls=(), recent_results=(), recent_failures=())
 
     def after(self, outlines: Iterable[Outline]) -> "Task":
-        task, replying, silent = structs.replace(self), False, Speech.NONE
+        task, replying, silent, last_reply = structs.replace(self), False, Speech.NONE, 0
         calls: list[CallOutline] = []
         results: list[ResultOutline] = []
         for outline in outlines:
             was_replying, replying = replying, outline.role == "assistant"
             if replying:
                 if not was_replying:
-                    task.step, task.latest_arguments = task.step + 1, 0
-                for call in outline.calls:
-                    calls.append(call)
-                    task.latest_arguments = max(task.latest_arguments, call.argument_chars)
+                    task.step, task.latest_arguments, last_reply = task.step + 1, 0, len(calls)
+                calls += outline.calls
             else:
                 results += outline.results
             if outline.speech is not silent:
@@ -62,6 +60,7 @@ class Task(Struct, omit_defaults=True, gc=False):
                     calls, results = [], []
         if calls:
             task._add_calls(calls)
+            task.latest_arguments = max([call.argument_chars for call in calls[last_reply:]], default=0)
         if results:
             task._add_results(results)
         return task
