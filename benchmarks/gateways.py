@@ -53,8 +53,10 @@ def command(name: str, port: int, up: int, peers: Path) -> Command:
         return [peers / "bin/litellm", "--config", "ll.yaml", "--host", "127.0.0.1", "--port", port], env
     if name == "nginx":
         Path("nginx.conf").write_text(
-            "daemon off; master_process off; pid nginx.pid; error_log stderr; events {} http { access_log off;"
-            f"client_body_buffer_size 2m; upstream u {{ server 127.0.0.1:{up}; keepalive 64; }}"
+            "daemon off; master_process off; user root; pid nginx.pid; error_log stderr; events {}"
+            "http { access_log off;"
+            + "".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+            + f"client_body_buffer_size 2m; upstream u {{ server 127.0.0.1:{up}; keepalive 64; }}"
             f"server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://u; proxy_http_version 1.1;"
             'proxy_set_header Connection ""; proxy_buffering off; } } }'
         )
