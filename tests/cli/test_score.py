@@ -72,13 +72,13 @@ def test_an_agents_wrapper_is_not_scored(capsys):
         (b'{"prompt": null}', "Expected `str`, got `null`"),
         (b'{"prompt": "hi"', "Expecting"),
         (b'{"prompt": "\xe9"}', "utf-8"),
-        (b"[" * 5000, "recursion"),
-        (b" " * 10_001, "longer than"),
+        (b"[" * 200_000, "recursion"),
+        (b" " * 500_001, "longer than"),
     ],
     ids=range(6),
 )
 def test_a_bad_row_stops_the_run_and_is_named(tmp_path, monkeypatch, line, cause):
-    monkeypatch.setattr(command, "MAX_PROMPT", 10_000)
+    monkeypatch.setattr(command, "MAX_PROMPT", 500_000)
     (tmp_path / "rows").write_bytes(b'{"prompt": ""}\n' + line)
     with pytest.raises(Refusal, match=f"line 2: .*{cause}"):
         score(jsonl=tmp_path / "rows")

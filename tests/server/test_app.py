@@ -17,15 +17,15 @@ CHAT = PATHS["chat"]
 
 
 @every_protocol
-@pytest.mark.settings({"limits.max_body": 100_000, "limits.max_items": 10})
+@pytest.mark.settings({"limits.max_body": 500_000, "limits.max_items": 10})
 async def test_bad_input_gets_the_protocols_own_error_with_its_cause(gateway, protocol):
     many = [{"role": "user", "content": "hi"}] * 11
     for body, headers, status, cause in [
         (b'{"model": ', {}, 400, "not valid JSON"),
         (b"[]", {}, 400, "JSON object"),
         (b'{"model": "\xff"}', {}, 400, "not valid"),
-        (b'{"a":' + b"[" * 5000 + b"]" * 5000 + b"}", {}, 400, "nested too deeply"),
-        (b" " * 100_001, {}, 413, "limits.max_body"),
+        (b'{"a":' + b"[" * 200_000 + b"]" * 200_000 + b"}", {}, 400, "nested too deeply"),
+        (b" " * 500_001, {}, 413, "limits.max_body"),
         ({"model": "m", "messages": many, "input": many}, {}, 413, "limits.max_items"),
         (request_body(protocol), {"x-effortgate-effort": "huge"}, 400, "auto, off, low, high, max"),
         (request_body(protocol), {"host": "evil.example"}, 403, "Host"),
