@@ -72,7 +72,7 @@ def test_an_agents_wrapper_is_not_scored(capsys):
         (b'{"prompt": null}', "Expected `str`, got `null`"),
         (b'{"prompt": "hi"', "Expecting"),
         (b'{"prompt": "\xe9"}', "utf-8"),
-        (b"[" * 200_000, "recursion"),
+        (b"[" * 200_000, "(recursion|Stack overflow)"),  # the wording varies by Python version
         (b" " * 500_001, "longer than"),
     ],
     ids=range(6),
